@@ -155,4 +155,7 @@ typedef wf_node *wf_rewriter(wf_graph *copy, const wf_node *model, const void *c
  * unless that is NULL. It fails with the graph's first error if a NULL reached a sink. */
 wf_graph *wf_graph_rewrite(const wf_graph *graph, wf_rewriter *rewrite, const void *context);
 
+/* The same with `node` as its one output, "result", and no inputs. It fails if the node needs one. */
+wf_graph *wf_graph_of_node(const wf_node *node);
+
 #endif
