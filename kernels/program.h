@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "fusion/buffer.h"
 #include "fusion/target.h"
+#include "kernels/library.h"
 
 /* CUDA: extern "C" __global__ void name(struct { void *pointers[argument count]; }), on a 1-D grid.
  *       Compile with --std=c++17 and, unless fast_math is on, --fmad=false.
@@ -39,6 +40,9 @@ typedef struct wf_launch {
     int32_t shared_bytes;            /* CUDA only; dynamic */
     bool parallel;                   /* C only: there is enough work to wake other threads */
     WF_ARRAY(wf_task) tasks;
+
+    /* If set, the launch is this library call, and of the rest only arguments and tasks count. */
+    const wf_library_matmul *library;
 } wf_launch;
 
 typedef struct wf_program {

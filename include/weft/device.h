@@ -1,0 +1,67 @@
+/* Devices, and the queues that order work on them.
+ *
+ * Devices, queues, tensors and plans keep alive what they need, work in flight included, so they may be
+ * freed in any order. Freeing NULL does nothing. Devices and queues may be shared between threads. */
+#ifndef WEFT_DEVICE_H
+#define WEFT_DEVICE_H
+
+#include <weft/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct wf_device wf_device;
+typedef struct wf_queue wf_queue;
+
+typedef int32_t wf_device_kind;
+enum { WF_DEVICE_CPU = 1, WF_DEVICE_CUDA, WF_DEVICE_REFERENCE };
+
+/* Opens "cuda", "cuda:N", "cpu", "reference" (a naive evaluator, for checking), or "auto": the first GPU
+ * if it is usable, else the CPU. While a device is open, opening it again gives the same handle, which
+ * must then be closed once more. */
+WF_API wf_device *wf_device_open(const char *name);
+WF_API void wf_device_close(wf_device *device);
+
+/* "cuda:0", "cpu" or "reference". */
+WF_API const char *wf_device_name(const wf_device *device);
+
+/* A line for people: the hardware and, if "auto" passed over the GPU, why. Valid while the device is. */
+WF_API const char *wf_device_description(const wf_device *device);
+
+WF_API wf_device_kind wf_device_get_kind(const wf_device *device);
+WF_API int32_t wf_device_ordinal(const wf_device *device); /* the N of "cuda:N"; otherwise 0 */
+
+/* Lends the default queue. */
+WF_API wf_queue *wf_device_queue(wf_device *device);
+
+/* wf_queue_wait on each of the device's queues. */
+WF_API wf_status wf_device_wait(wf_device *device);
+
+/* Runs, writes, copies and reads on one queue take effect in call order. On CUDA a queue is a non-blocking
+ * stream; elsewhere work is finished when its call returns. The default queue has priority 0. A greater
+ * priority is more urgent, and is clamped to what the device has. */
+WF_API wf_queue *wf_queue_new(wf_device *device, int32_t priority);
+WF_API void wf_queue_free(wf_queue *queue); /* ignores a default queue */
+
+WF_API wf_device *wf_queue_device(const wf_queue *queue); /* lent */
+
+/* Blocks until the work queued so far is finished. Fails with WF_ERROR_INDEX, once, if a run on this queue
+ * met an index out of range; the queue stays usable. */
+WF_API wf_status wf_queue_wait(wf_queue *queue);
+
+/* Makes later work on `queue` wait for the work now on `earlier`, of the same device. Does not block. */
+WF_API wf_status wf_queue_after(wf_queue *queue, wf_queue *earlier);
+
+/* The queue's CUstream, which is also a cudaStream_t; NULL on other devices. */
+WF_API void *wf_queue_stream(const wf_queue *queue);
+
+/* wf_queue_after between a queue and one of the caller's CUDA streams, in either direction. NULL or 1 is
+ * the legacy default stream, and 2 the per-thread one. On other devices there is nothing to wait for. */
+WF_API wf_status wf_queue_after_stream(wf_queue *queue, void *stream);
+WF_API wf_status wf_queue_before_stream(wf_queue *queue, void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,34 @@
+/* Work that a launch hands to a vendor's library, on a target with `library` set. */
+#ifndef WF_KERNELS_LIBRARY_H
+#define WF_KERNELS_LIBRARY_H
+
+#include <weft/common.h>
+
+/* Element [batch, row, column] is at offset + batch * batch_stride + row * row_stride + column *
+ * column_stride, counted in elements from the argument's address. */
+typedef struct wf_library_matrix {
+    int64_t offset, batch_stride, row_stride, column_stride;
+} wf_library_matrix;
+
+/* result[batch, m, n] = a[batch, m, k] times b[batch, k, n], where a, b and the result are the launch's
+ * arguments 0, 1 and 2. CUDA takes f16, bf16, f32 and f64, and the CPU f32 and f64.
+ *
+ * Sizes, and row and column strides, are from 1 to 2^31 - 1; a batch stride may be 0, except the result's.
+ * Either the column stride is 1 and the row stride is at least a row's length, as is always so of the
+ * result, or the same holds with rows and columns exchanged. */
+typedef struct wf_library_matmul {
+    wf_dtype dtype;
+    int64_t batch, m, n, k;
+    wf_library_matrix a, b, result;
+} wf_library_matmul;
+
+static inline bool wf_library_row_major(const wf_library_matrix *matrix, int64_t columns) {
+    return matrix->column_stride == 1 && matrix->row_stride >= columns;
+}
+
+/* BLAS's leading dimension. */
+static inline int64_t wf_library_pitch(const wf_library_matrix *matrix, int64_t columns) {
+    return wf_library_row_major(matrix, columns) ? matrix->row_stride : matrix->column_stride;
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* The memory plan: where each temporary lies in the arena, and which launches must therefore follow which.
+ * Making one needs no device. */
+#ifndef WF_RUNTIME_LAYOUT_H
+#define WF_RUNTIME_LAYOUT_H
+
+#include "kernels/program.h"
+
+/* Earlier launches, latest first. */
+typedef WF_ARRAY(int32_t) wf_edges;
+
+/* Two launches that touch the same bytes, where either writes them, are joined by a path of edges. The
+ * fault word is exempt: any launch's report will do. */
+typedef struct wf_layout {
+    int64_t arena_bytes;
+    int64_t *offsets; /* by buffer; -1 unless it is a temporary that some launch names */
+    wf_edges *after;  /* by launch */
+} wf_layout;
+
+static inline int64_t wf_buffer_bytes(const wf_buffer *buffer) {
+    return buffer->count * wf_dtype_size(buffer->dtype);
+}
+
+/* The arrays are made in `arena`. */
+wf_status wf_layout_make(const wf_program *program, wf_arena *arena, wf_layout *layout);
+
+#endif
