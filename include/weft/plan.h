@@ -4,14 +4,13 @@
 #ifndef WEFT_PLAN_H
 #define WEFT_PLAN_H
 
+#include <weft/graph.h>
 #include <weft/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-typedef struct wf_graph wf_graph;
-typedef struct wf_node wf_node;
 typedef struct wf_options wf_options;
 typedef struct wf_plan wf_plan;
 
@@ -117,12 +116,12 @@ enum {
     WF_EXPLAIN_TIMES = 2,  /* add wf_plan_profile's times */
 };
 
-/* A report of each launch: its schedule, ops and bytes, and why fusion stopped there. The text is valid
- * until the plan is next explained, drawn or freed. */
-WF_API const char *wf_plan_explain(wf_plan *plan, int32_t flags);
+/* A report of each launch: its schedule, ops and bytes, and why fusion stopped there. Free the text with
+ * wf_free. */
+WF_API char *wf_plan_explain(wf_plan *plan, int32_t flags);
 
-/* The plan in Graphviz's dot language, with a box round each launch's ops. Valid likewise. */
-WF_API const char *wf_plan_dot(wf_plan *plan);
+/* The plan in Graphviz's dot language, with a box round each launch's ops. Free it with wf_free. */
+WF_API char *wf_plan_dot(const wf_plan *plan);
 
 #ifdef __cplusplus
 }
