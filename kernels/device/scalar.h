@@ -1,0 +1,133 @@
+/* The scalar ops that C has no operator for. None has undefined behaviour, whatever its operands. */
+
+#define INTEGER_OPS(T, U, BITS, SIGNED)                                                                      \
+    INLINE T trunc_div_##T(T a, T b) {                                                                       \
+        return b == 0 ? 0 : SIGNED && b == (T)-1 ? (T)(0 - (U)a) : (T)(a / b);                               \
+    }                                                                                                        \
+    INLINE T fmod_##T(T a, T b) { return b == 0 || (SIGNED && b == (T)-1) ? 0 : (T)(a % b); }                \
+    INLINE bool rounded_up_##T(T a, T b) { return fmod_##T(a, b) != 0 && (a > 0) != (b > 0); }               \
+    INLINE T floor_div_##T(T a, T b) { return (T)(trunc_div_##T(a, b) - rounded_up_##T(a, b)); }             \
+    INLINE T mod_##T(T a, T b) { return (T)(fmod_##T(a, b) + (rounded_up_##T(a, b) ? b : 0)); }              \
+    INLINE T shift_left_##T(T a, T count) { return (U)count < BITS ? (T)((U)a << count) : 0; }               \
+    INLINE T shift_right_##T(T a, T count) {                                                                 \
+        return (U)count < BITS ? (T)(a >> count) : SIGNED ? (T)(a >> (BITS - 1)) : 0;                        \
+    }                                                                                                        \
+    INLINE T pow_##T(T base, T exponent) {                                                                   \
+        if (SIGNED && exponent >> (BITS - 1))                                                                \
+            return base != 1 && base != (T)-1 ? 0 : exponent & 1 ? base : 1;                                 \
+        U result = 1, square = (U)base;                                                                      \
+        for (U rest = (U)exponent; rest; rest >>= 1, square *= square)                                       \
+            if (rest & 1) result *= square;                                                                  \
+        return (T)result;                                                                                    \
+    }                                                                                                        \
+    SATURATE(f32, T, BITS, SIGNED)                                                                           \
+    SATURATE(f64, T, BITS, SIGNED)
+
+/* The bounds are powers of two, which both float types hold exactly. */
+#define SATURATE(F, T, BITS, SIGNED)                                                                         \
+    INLINE T F##_to_##T(F x) {                                                                               \
+        const F above = (F)(1ull << (BITS - 1)) * (SIGNED ? 1 : 2), lowest = SIGNED ? -above : 0;            \
+        const T whole = (T)(x > lowest ? (x < above ? x : 0) : x == x ? lowest : 0);                         \
+        return x >= above ? (T)(~0ull >> (64 - BITS + SIGNED)) : whole;                                      \
+    }
+
+INTEGER_OPS(i8, u32, 8, 1)
+INTEGER_OPS(i16, u32, 16, 1)
+INTEGER_OPS(i32, u32, 32, 1)
+INTEGER_OPS(i64, u64, 64, 1)
+INTEGER_OPS(u8, u32, 8, 0)
+INTEGER_OPS(u16, u32, 16, 0)
+INTEGER_OPS(u32, u32, 32, 0)
+INTEGER_OPS(u64, u64, 64, 0)
+
+/* The quotient comes from the exact remainder, since floor(a / b) can be one too high. */
+#define FLOORED_DIVISION(F, f)                                                                               \
+    INLINE F mod_##F(F a, F b) {                                                                             \
+        const F rest = fmod##f(a, b);                                                                        \
+        return rest == 0 ? copysign##f(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                      \
+    }                                                                                                        \
+    INLINE F floor_div_##F(F a, F b) {                                                                       \
+        if (b == 0) return a / b;                                                                            \
+        const F rest = fmod##f(a, b);                                                                        \
+        const F nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0)), whole = floor##f(nearly);    \
+        return nearly == 0 ? copysign##f(0, a / b) : nearly - whole > (F)0.5 ? whole + 1 : whole;            \
+    }
+FLOORED_DIVISION(f32, f)
+FLOORED_DIVISION(f64, )
+
+/* Equal operands differ at most in the sign of zero, which their bits settle. */
+#define EXTREMES(F, U)                                                                                       \
+    INLINE F min_##F(F a, F b) {                                                                             \
+        return a == b ? U##_as_##F(F##_as_##U(a) | F##_as_##U(b)) : (a < b) | (a != a) ? a : b;              \
+    }                                                                                                        \
+    INLINE F max_##F(F a, F b) {                                                                             \
+        return a == b ? U##_as_##F(F##_as_##U(a) & F##_as_##U(b)) : (a > b) | (a != a) ? a : b;              \
+    }
+EXTREMES(f64, u64)
+
+#ifndef HAS_NATIVE_FLOATS
+EXTREMES(f32, u32)
+
+/* These three have no branches, so that loops over them vectorise. */
+INLINE f32 widen_f16(f16 bits) {
+    const u32 moved = (u32)(bits & 0x7fff) << 13;
+    const u32 subnormal = f32_as_u32(u32_as_f32(moved + 0x38800000) - 0x1p-14f);
+    const u32 normal = moved + (moved >= 0x0f800000 ? 0x70000000 : 0x38000000);
+    return u32_as_f32((moved < 0x00800000 ? subnormal : normal) | (u32)(bits & 0x8000) << 16);
+}
+
+INLINE f16 narrow_f16(f32 value) {
+    const u32 size = f32_as_u32(value) & 0x7fffffff;
+    const u32 subnormal = f32_as_u32(u32_as_f32(size) + 0.5f) - 0x3f000000; /* 0.5 has an ulp of 2^-24 */
+    const u32 normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+    const u32 special = size > 0x7f800000 ? 0x7e00 : 0x7c00;
+    const u32 bits = size < 0x38800000 ? subnormal : size < 0x47800000 ? normal : special;
+    return (f16)(bits | (f32_as_u32(value) >> 16 & 0x8000));
+}
+
+INLINE f32 round_bf16(f32 value) {
+    const u32 bits = f32_as_u32(value);
+    return u32_as_f32((value == value ? bits + 0x7fff + (bits >> 16 & 1) : bits | 0x400000) & 0xffff0000);
+}
+#endif
+
+INLINE f32 round_f16(f32 value) { return widen_f16(narrow_f16(value)); }
+INLINE f32 widen_bf16(bf16 bits) { return u32_as_f32((u32)bits << 16); }
+
+/* Only for a value that is already rounded. */
+INLINE bf16 narrow_bf16(f32 value) { return (bf16)(f32_as_u32(value) >> 16); }
+
+/* Rounds to odd, after which rounding to a half type is as good as rounding once. */
+INLINE f32 f64_to_odd_f32(f64 value) {
+    const f32 nearest = (f32)value;
+    const u32 toward_zero = f32_as_u32(nearest) - (fabs(nearest) > fabs(value));
+    return u32_as_f32(toward_zero | (nearest != value));
+}
+
+/* An index wrapped into [0, extent), or -1. If it is bad and `used`, leaves `code` for the host. */
+INLINE i64 checked_index(i64 index, i64 extent, bool used, i32 *fault, i32 code) {
+    const i64 wrapped = index < 0 ? index + extent : index;
+    if ((u64)wrapped < (u64)extent) return wrapped;
+    if (used) *fault = code;
+    return -1;
+}
+
+/* Four neighbouring indices share their rounds, which the compiler sees once lanes are unrolled. */
+INLINE u32 philox(u64 key, u64 stream, u64 index) {
+    u32 a = (u32)(index >> 2), b = (u32)(index >> 34), c = (u32)stream, d = (u32)(stream >> 32);
+    u32 key_low = (u32)key, key_high = (u32)(key >> 32);
+#ifdef __CUDACC_RTC__
+#pragma unroll
+#else
+#pragma GCC unroll 10
+#endif
+    for (int round = 0; round < 10; round++, key_low += 0x9e3779b9, key_high += 0xbb67ae85) {
+        const u64 first = (u64)a * 0xd2511f53, second = (u64)c * 0xcd9e8d57;
+        a = (u32)(second >> 32) ^ b ^ key_low;
+        b = (u32)second;
+        c = (u32)(first >> 32) ^ d ^ key_high;
+        d = (u32)first;
+    }
+    const u32 word = (u32)index & 3;
+    return word == 0 ? a : word == 1 ? b : word == 2 ? c : d;
+}
