@@ -70,6 +70,7 @@ target_include_directories(weft_internal INTERFACE include .)
 target_include_directories(weft_internal SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(weft_internal INTERFACE _GNU_SOURCE WF_VERSION="${PROJECT_VERSION}"
                                                    WF_CUDA=$<BOOL:${CUDAToolkit_FOUND}>)
+target_compile_definitions(weft_internal INTERFACE WF_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 set(system_libraries OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(weft_objects OBJECT ${sources})
