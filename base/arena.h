@@ -49,7 +49,8 @@ bool wf_array_reserve(wf_arena *arena, void *items, int32_t count, int32_t *capa
 
 /* Walks a pointer over the items. The array must not grow meanwhile. */
 #define WF_EACH(item, array)                                                                                 \
-    for (__typeof__((array).items) item = (array).items; item && item < (array).items + (array).count; item++)
+    for (__typeof__(*(array).items) *item = (array).items; item && item < (array).items + (array).count;     \
+         item++)
 
 #define WF_COUNT(fixed_array) ((int)(sizeof(fixed_array) / sizeof *(fixed_array)))
 
