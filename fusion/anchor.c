@@ -1,0 +1,11 @@
+#include "fusion/anchor.h"
+
+wf_anchor_policy wf_anchor_policy_of(const wf_node *anchor, const wf_target *target) {
+    switch (anchor->op) {
+    case WF_OP_SCATTER: return wf_scatter_policy(anchor, target);
+    case WF_OP_SCAN: return wf_scan_policy(anchor, target);
+    case WF_OP_ARGSORT: return wf_argsort_policy(anchor, target);
+    case WF_OP_MATMUL: return wf_matmul_policy(anchor, target);
+    default: return wf_attention_policy(anchor, target);
+    }
+}

@@ -1,0 +1,14 @@
+/* What is worth fusing, given that it may be. Costs count launches, bytes and arithmetic. */
+#ifndef WF_FUSION_COST_H
+#define WF_FUSION_COST_H
+
+#include "fusion/group.h"
+
+/* Whether computing the node again at each of its uses beats storing it. `has_kernel` says that the
+ * group of its first use could store it, with no launch of its own. Uses are in order of level. */
+bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, bool has_kernel);
+
+/* Into how many partial results to split each row, so that the whole device has work; 0 for no split. */
+int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target);
+
+#endif

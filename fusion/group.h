@@ -1,0 +1,74 @@
+/* Grouping: which nodes are computed together, and which values pass through memory. */
+#ifndef WF_FUSION_GROUP_H
+#define WF_FUSION_GROUP_H
+
+#include "fusion/access.h"
+#include "fusion/target.h"
+
+/* One place where a node's value is wanted. The access is a function of one variable, which counts the
+ * points of the group's own space, of its rows, or of one operand of its anchor. */
+typedef struct wf_use {
+    struct wf_group *group; /* may since have been merged: see wf_group_find */
+    wf_access access;
+    int64_t points;
+    int32_t operand;    /* 1 + the anchor's operand, or 0 */
+    bool covers;        /* every element is wanted, at exactly one point */
+    bool counted;       /* among its group's buffers */
+    double evaluations; /* how many elements a kernel would compute for it */
+} wf_use;
+
+/* A value that a group writes, at the access of `use`. */
+typedef struct wf_store {
+    const wf_node *value;
+    const wf_node *owner; /* the value itself, or the update that it is the starting content of */
+    wf_use use;
+    const char *reason; /* why other groups load it, or NULL if only sinks want it */
+} wf_store;
+
+typedef struct wf_group {
+    struct wf_group *merged_into;
+    int32_t serial;
+    int32_t level; /* a group reads only what groups of higher levels store */
+    int64_t points;
+    const wf_fold *fold;
+    bool reduces; /* a group may have taken a fold for a reduction that then went elsewhere */
+    const wf_node *anchor;
+    WF_ARRAY(wf_store) stores;
+
+    int32_t operations, buffers; /* upper bounds */
+    int32_t call;                /* when unfused, the one call that it computes; -1 for none yet */
+    int32_t depth;               /* the most anchors on a path to it */
+    bool sealed;                 /* takes no more work */
+} wf_group;
+
+typedef struct wf_node_plan {
+    WF_ARRAY(wf_use) uses;
+    WF_ARRAY(int32_t) sinks;
+    wf_group *home;      /* stores it for other groups to load; NULL if each computes it */
+    wf_group *filler;    /* for an update: the group that writes its starting content */
+    const wf_fold *fold; /* it has one element for each row of this reduction, and depends on it */
+    int32_t depth;
+    int32_t visit;
+} wf_node_plan;
+
+typedef struct wf_grouping {
+    wf_indices *pool;
+    const wf_graph *graph;
+    const wf_target *target;
+    wf_node_plan *nodes; /* by id */
+    WF_ARRAY(wf_group *) groups;
+    int32_t visits;
+} wf_grouping;
+
+wf_grouping wf_group_nodes(wf_indices *pool, const wf_graph *graph, const wf_target *target);
+
+wf_group *wf_group_find(wf_group *group);
+
+/* The variable that uses over so many points are written in. */
+wf_index wf_group_variable(wf_indices *pool, int64_t points);
+
+/* An update writes a few elements over its starting content: a scatter, or a slice replaced in an input
+ * that it is assigned to. Gives the operand with that content, or -1 for any other node. */
+int wf_update_base(const wf_grouping *grouping, const wf_node *node);
+
+#endif

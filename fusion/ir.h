@@ -1,0 +1,85 @@
+/* Kernel IR. A part is one pass over one iteration space: flat, typed SSA that says what is computed at
+ * each point, and nothing of threads or loops, which a schedule adds. */
+#ifndef WF_FUSION_IR_H
+#define WF_FUSION_IR_H
+
+#include "fusion/access.h"
+#include "fusion/buffer.h"
+
+/* An instruction's position in its part. Operands, and values inside indices, come earlier. */
+typedef int32_t wf_value;
+
+typedef enum wf_instruction_kind {
+    WF_IR_LITERAL,
+    WF_IR_INDEX,   /* the value of `index` */
+    WF_IR_LOAD,    /* buffer[index], or 0 where the guard is false */
+    WF_IR_COMPUTE, /* the elementwise `op` */
+    WF_IR_CHECK,   /* the operand wrapped into [0, literal), or -1, for which `index` goes to the buffer */
+    WF_IR_REDUCE,  /* the operand folded by `op` over the row's columns; the schedule supplies it */
+    WF_IR_RESULT,  /* the anchor's element; the schedule supplies it */
+    WF_IR_STORE,   /* buffer[index] = the operand, where the guard is true */
+} wf_instruction_kind;
+
+typedef struct wf_instruction {
+    wf_instruction_kind kind;
+    wf_op op;
+    wf_dtype dtype;
+    int32_t buffer;
+    int32_t operand_count;
+    wf_value operands[3];
+    wf_index index, guard;
+    wf_element literal;
+    uint64_t marks; /* of the part's variables that it depends on; for a store, that it runs over */
+} wf_instruction;
+
+/* Each variable of a part has a mark of its own. */
+enum { WF_MARK_POINT = 1, WF_MARK_ROW = 1, WF_MARK_COLUMN = 2, WF_MARK_CHUNK = 4 };
+
+/* A tensor's coordinates, as variables, and for an operand its value there. */
+typedef struct wf_space {
+    wf_shape shape;
+    wf_index at[4];
+    wf_value value;
+} wf_space;
+
+typedef enum wf_part_kind { WF_PART_MAP, WF_PART_REDUCE, WF_PART_ANCHOR } wf_part_kind;
+
+typedef struct wf_part {
+    wf_part_kind kind;
+    int32_t wave; /* parts of one wave are independent, and need only earlier waves */
+    WF_ARRAY(wf_instruction) code;
+    WF_ARRAY(wf_value) stores; /* a point's loads must all come before its stores, which may be in place */
+
+    /* WF_PART_MAP */
+    int64_t points;
+    wf_index point;
+
+    /* WF_PART_REDUCE. With chunks, each takes an even share of the columns, in any fixed way. */
+    wf_fold fold;
+    wf_index row, column, chunk;
+
+    /* WF_PART_ANCHOR. The stores, the epilogue, are functions of the result's coordinates.
+     *
+     * A scatter whose updates may meet is an anchor too. Its `result` has the updates' coordinates, as
+     * [outer, axis, inner]. Operand 1's value is the checked position and operand 2's is the update; both
+     * are functions of those coordinates, and so is the one store, which adds if the scatter does. */
+    const wf_node *anchor;
+    wf_space result, operands[WF_MAX_OPERANDS];
+
+    /* For reports. */
+    WF_ARRAY(const wf_node *) nodes;
+    WF_ARRAY(const char *) stops;
+    int64_t bytes;
+} wf_part;
+
+/* Calls `visit` on each value that the instruction needs, those inside its indices too. */
+void wf_instruction_needs(const wf_instruction *instruction, void (*visit)(wf_value value, void *context),
+                          void *context);
+
+/* Rewrites every index in terms of other variables. */
+void wf_part_substitute(wf_indices *pool, wf_part *part, wf_index variable, wf_index by);
+
+/* Roughly the instructions that one point takes. */
+int64_t wf_part_cost(const wf_part *part);
+
+#endif

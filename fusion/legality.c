@@ -1,0 +1,79 @@
+#include "fusion/legality.h"
+
+#include "fusion/anchor.h"
+
+/* Views that the simplifier cannot undo may double an index's size, and each pad or concat its uses. */
+enum { MAX_INDEX_SIZE = 160, MAX_USES = 64 };
+
+static bool calls_agree(const wf_grouping *grouping, int32_t a, int32_t b) {
+    return grouping->target->fuse || a < 0 || b < 0 || a == b;
+}
+
+/* Whether the group's own points visit the node's elements one by one, in order. */
+static bool is_in_order(const wf_grouping *grouping, const wf_use *use) {
+    return !use->operand && use->covers && use->access.flat == wf_group_variable(grouping->pool, use->points);
+}
+
+static const char *obstacle_to_view(const wf_grouping *grouping, const wf_node *view, const wf_use *use) {
+    int branches = 0;
+    for (int i = 0; i < view->operand_count; i++) branches += view->operands[i]->op != WF_OP_LITERAL;
+    if (branches > 1 && grouping->nodes[view->id].uses.count > MAX_USES)
+        return "it is read in too many places";
+    if (use->access.flat->is.size + use->access.guard->is.size > MAX_INDEX_SIZE)
+        return "the views after it make its index too long";
+    return NULL;
+}
+
+static const char *obstacle_to_reduction(const wf_grouping *grouping, const wf_node *node,
+                                         const wf_use *use) {
+    const wf_group *group = wf_group_find(use->group);
+    wf_fold fold = wf_fold_of(node);
+    if (fold.chunks) return "it holds the partial results of a split reduction";
+    if (!is_in_order(grouping, use)) return "a reduction is read outside its own row";
+    if (group->anchor || (group->fold && !wf_fold_equal(group->fold, &fold)))
+        return "its reader already reduces in another way";
+    return NULL;
+}
+
+static const char *obstacle_to_anchor(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
+    const wf_group *group = wf_group_find(use->group);
+    if (!wf_anchor_policy_of(node, grouping->target).epilogue) return "a library computes it";
+    if (!is_in_order(grouping, use)) return "it is read through a view";
+    return group->anchor || group->fold ? "its reader already has a schedule of its own" : NULL;
+}
+
+const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
+    const wf_group *group = wf_group_find(use->group);
+    wf_op_class op_class = wf_ops[node->op].op_class;
+    if (wf_update_base(grouping, node) >= 0) return "it updates part of a tensor";
+    if (node->operand_count > 1 && group->buffers + node->operand_count > WF_MAX_GROUP_BUFFERS)
+        return "its reader has reached the limit on parameters";
+    if (op_class == WF_CLASS_VIEW) return obstacle_to_view(grouping, node, use);
+    if (!calls_agree(grouping, group->call, node->call.serial)) return "fusion is off";
+    if (group->operations >= WF_MAX_GROUP_OPERATIONS) return "its reader has reached the limit on operations";
+    if (op_class == WF_CLASS_INDEXED) return obstacle_to_view(grouping, node, use);
+    if (op_class == WF_CLASS_REDUCTION) return obstacle_to_reduction(grouping, node, use);
+    return op_class == WF_CLASS_ANCHOR ? obstacle_to_anchor(grouping, node, use) : NULL;
+}
+
+bool wf_can_merge(const wf_grouping *grouping, const wf_group *a, const wf_group *b) {
+    if (a->level != b->level || a->sealed || b->sealed || !calls_agree(grouping, a->call, b->call))
+        return false;
+    if (a->buffers + b->buffers > WF_MAX_GROUP_BUFFERS ||
+        a->operations + b->operations > WF_MAX_GROUP_OPERATIONS)
+        return false;
+    if (a->fold && b->fold) return wf_fold_equal(a->fold, b->fold);
+    return !((a->anchor || a->fold) && (b->anchor || b->fold));
+}
+
+bool wf_wants_own_row(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
+    const wf_node_plan *plan = &grouping->nodes[node->id];
+    const wf_group *group = wf_group_find(use->group);
+    const wf_fold *fold = plan->fold;
+    if (!fold || group->anchor || (group->fold && !wf_fold_equal(group->fold, fold))) return false;
+    /* With an anchor in between, an earlier kernel is likely to need the reduction anyway. */
+    if (plan->depth < group->depth && !group->fold) return false;
+    return use->points == fold->rows * fold->columns && wf_index_is(use->access.guard, 1) &&
+           use->access.flat ==
+               wf_fold_row(grouping->pool, fold, wf_group_variable(grouping->pool, use->points));
+}

@@ -1,0 +1,401 @@
+/* Each store asks for its node's value at an access, which asks in turn for its operands', until what is
+ * asked for is in memory. Answers are remembered, so a value wanted twice is computed once. */
+#include "fusion/lower.h"
+
+#include <string.h>
+
+#include "base/integer.h"
+#include "base/text.h"
+
+enum { PENDING = -1 };
+
+typedef struct request {
+    const wf_node *node;
+    wf_access access;
+    wf_value value;
+} request;
+
+typedef struct lowering {
+    wf_fusion *fusion;
+    const wf_grouping *grouping;
+    const wf_storage *storage;
+    wf_indices *pool;
+    wf_arena *arena;
+    int32_t fault_buffer;
+    const wf_part **listed_in; /* by node: the last part to report it */
+    WF_ARRAY(request *) stack; /* in place of recursion, since graphs are deep */
+
+    /* Of the part in hand. */
+    const wf_group *group;
+    wf_part *part;
+    wf_table requests, instructions;
+    int64_t extents[64]; /* of the variables, by mark */
+} lowering;
+
+static wf_value append(lowering *lowering, wf_instruction instruction) {
+    wf_part *part = lowering->part;
+    bool is_supplied = instruction.kind == WF_IR_REDUCE || instruction.kind == WF_IR_RESULT;
+    for (int i = 0; i < instruction.operand_count && !is_supplied; i++)
+        instruction.marks |= part->code.items[instruction.operands[i]].marks;
+    if (instruction.index) instruction.marks |= instruction.index->is.marks;
+    if (instruction.guard) instruction.marks |= instruction.guard->is.marks;
+
+    void **slot = wf_table_slot(lowering->arena, &lowering->instructions, &instruction, sizeof instruction);
+    if (*slot) return *(wf_value *)*slot;
+    wf_value value = part->code.count;
+    *slot = wf_arena_copy(lowering->arena, &value, sizeof value);
+    (void)WF_PUSH(lowering->arena, part->code, instruction);
+    if (instruction.kind == WF_IR_STORE) (void)WF_PUSH(lowering->arena, part->stores, value);
+    return value;
+}
+
+static wf_index always(const lowering *lowering) { return wf_index_constant(lowering->pool, 1); }
+
+static wf_access access_in_order(const lowering *lowering, const wf_node *node, wf_index flat) {
+    return wf_access_flat(lowering->pool, &node->shape, flat, always(lowering));
+}
+
+/* Only inputs have strides of their own. */
+static wf_index offset_in(const lowering *lowering, int32_t buffer, const wf_node *node,
+                          const wf_access *access) {
+    const wf_buffer *memory = &lowering->fusion->buffers.items[buffer];
+    if (memory->kind != WF_BUFFER_INPUT) return access->flat;
+    const wf_node *input = memory->node;
+    bool row_major = true;
+    int64_t stride = 1;
+    for (int axis = input->shape.rank - 1; axis >= 0; stride *= input->shape.dims[axis--])
+        row_major &= input->shape.dims[axis] == 1 || input->as.input.strides[axis] == stride;
+    if (row_major) return access->flat;
+
+    wf_access own = node == input ? *access : access_in_order(lowering, input, access->flat);
+    wf_index offset = wf_index_constant(lowering->pool, 0);
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        offset = wf_index_scale_add(lowering->pool, own.at[axis], input->as.input.strides[axis], offset);
+    return offset;
+}
+
+static wf_value load(lowering *lowering, int32_t buffer, const wf_node *node, const wf_access *access) {
+    return append(lowering, (wf_instruction){WF_IR_LOAD, .dtype = node->dtype, .buffer = buffer,
+                                             .index = offset_in(lowering, buffer, node, access),
+                                             .guard = access->guard});
+}
+
+static void store(lowering *lowering, int32_t buffer, const wf_node *node, const wf_access *access,
+                  wf_value value, uint64_t marks) {
+    append(lowering, (wf_instruction){WF_IR_STORE, .dtype = node->dtype, .buffer = buffer, .operand_count = 1,
+                                      .operands = {value}, .index = offset_in(lowering, buffer, node, access),
+                                      .guard = access->guard, .marks = marks});
+}
+
+/* The value, or PENDING after queueing the request. */
+static wf_value ask(lowering *lowering, const wf_node *node, const wf_access *access) {
+    const void *key[] = {node, access->flat, access->guard};
+    void **slot = wf_table_slot(lowering->arena, &lowering->requests, (const void *)key, sizeof key);
+    if (!*slot) *slot = wf_arena_copy(lowering->arena, &(request){node, *access, PENDING}, sizeof(request));
+    request *asked = *slot;
+    if (asked->value == PENDING) (void)WF_PUSH(lowering->arena, lowering->stack, asked);
+    return asked->value;
+}
+
+/* The position that `index` stands for along an axis, as an index expression. */
+static wf_index checked_position(lowering *lowering, const wf_node *node, wf_value index, int64_t extent,
+                                 wf_index guard) {
+    wf_fusion *fusion = lowering->fusion;
+    if (!fusion->faults.count)
+        lowering->fault_buffer = wf_add_buffer(lowering->arena, &fusion->buffers, WF_BUFFER_FAULT, WF_I32, 1);
+    int32_t fault = 0;
+    while (fault < fusion->faults.count && strcmp(fusion->faults.items[fault], node->call.name) != 0) fault++;
+    if (fault == fusion->faults.count) (void)WF_PUSH(lowering->arena, fusion->faults, node->call.name);
+
+    wf_value checked =
+        append(lowering, (wf_instruction){WF_IR_CHECK, .dtype = WF_I64, .buffer = lowering->fault_buffer,
+                                          .operand_count = 1, .operands = {index}, .guard = guard,
+                                          .index = wf_index_constant(lowering->pool, fault + 1),
+                                          .literal.integer = extent});
+    return wf_index_value(lowering->pool, checked, -1, extent - 1, lowering->part->code.items[checked].marks);
+}
+
+static wf_value lower_gather(lowering *lowering, const wf_node *node, const wf_access *access) {
+    const wf_node *source = node->operands[0];
+    wf_value index = ask(lowering, node->operands[1], access);
+    if (index == PENDING) return PENDING;
+    wf_index position =
+        checked_position(lowering, node, index, source->shape.dims[node->as.axis], access->guard);
+    wf_access moved = wf_access_redirect(lowering->pool, &source->shape, access, node->as.axis, position);
+    wf_value value = ask(lowering, source, &moved);
+    if (value == PENDING) return PENDING;
+
+    const wf_instruction *got = &lowering->part->code.items[value];
+    if (got->kind == WF_IR_LOAD && got->guard == moved.guard) return value; /* already 0 when out of range */
+    wf_value good =
+        append(lowering, (wf_instruction){WF_IR_INDEX, .dtype = WF_BOOL,
+                                          .index = wf_index_not_negative(lowering->pool, position)});
+    wf_value zero = append(lowering, (wf_instruction){WF_IR_LITERAL, .dtype = node->dtype});
+    return append(lowering, (wf_instruction){WF_IR_COMPUTE, WF_OP_WHERE, node->dtype, .operand_count = 3,
+                                             .operands = {good, value, zero}});
+}
+
+/* A view is the first of its operands whose condition holds. */
+static wf_value lower_view(lowering *lowering, const wf_node *node, const wf_access *access) {
+    wf_value values[WF_MAX_OPERANDS];
+    wf_index conditions[WF_MAX_OPERANDS];
+    int count = 0;
+    bool pending = false;
+    for (int i = 0; i < node->operand_count && !(count && wf_index_is(conditions[count - 1], 1)); i++) {
+        wf_access inner = wf_access_operand(lowering->pool, node, i, access, &conditions[count]);
+        if (wf_index_is(conditions[count], 0)) continue;
+        values[count] = ask(lowering, node->operands[i], &inner);
+        pending |= values[count++] == PENDING;
+    }
+    if (pending) return PENDING;
+    if (!count) return append(lowering, (wf_instruction){WF_IR_LITERAL, .dtype = node->dtype});
+
+    wf_value result = values[--count];
+    while (count--) {
+        wf_value chosen =
+            append(lowering, (wf_instruction){WF_IR_INDEX, .dtype = WF_BOOL, .index = conditions[count]});
+        result =
+            append(lowering, (wf_instruction){WF_IR_COMPUTE, WF_OP_WHERE, node->dtype, .operand_count = 3,
+                                              .operands = {chosen, values[count], result}});
+    }
+    return result;
+}
+
+static wf_value lower_elementwise(lowering *lowering, const wf_node *node, const wf_access *access) {
+    wf_instruction instruction = {WF_IR_COMPUTE, node->op, node->dtype, .operand_count = node->operand_count};
+    bool pending = false;
+    for (int i = node->operand_count - 1; i >= 0; i--) {
+        instruction.operands[i] = ask(lowering, node->operands[i], access);
+        pending |= instruction.operands[i] == PENDING;
+    }
+    return pending ? PENDING : append(lowering, instruction);
+}
+
+/* Grouping has made sure that this and an anchor are wanted only at the part's own row or point. */
+static wf_value lower_reduction(lowering *lowering, const wf_node *node) {
+    const wf_part *part = lowering->part;
+    wf_access element = access_in_order(
+        lowering, node->operands[0], wf_fold_element(lowering->pool, &part->fold, part->row, part->column));
+    wf_value value = ask(lowering, node->operands[0], &element);
+    if (value == PENDING) return PENDING;
+    return append(lowering,
+                  (wf_instruction){WF_IR_REDUCE, node->as.reduce.combine, node->dtype, .operand_count = 1,
+                                   .operands = {value}, .marks = WF_MARK_ROW | WF_MARK_CHUNK});
+}
+
+static wf_access access_to_space(const lowering *lowering, const wf_space *space) {
+    return wf_access_at(lowering->pool, &space->shape, space->at, always(lowering));
+}
+
+static wf_value lower_anchor(lowering *lowering, const wf_node *node) {
+    wf_part *part = lowering->part;
+    bool pending = false;
+    for (int i = node->operand_count - 1; i >= 0; i--) {
+        wf_access access = access_to_space(lowering, &part->operands[i]);
+        part->operands[i].value = ask(lowering, node->operands[i], &access);
+        pending |= part->operands[i].value == PENDING;
+    }
+    if (pending) return PENDING;
+    uint64_t marks = access_to_space(lowering, &part->result).flat->is.marks;
+    return part->result.value =
+               append(lowering, (wf_instruction){WF_IR_RESULT, .dtype = node->dtype, .marks = marks});
+}
+
+static wf_value answer(lowering *lowering, const wf_node *node, const wf_access *access) {
+    wf_group *home = lowering->grouping->nodes[node->id].home;
+    int32_t buffer = lowering->storage->node_buffers[node->id];
+    if (buffer >= 0 && (!home || wf_group_find(home) != lowering->group))
+        return load(lowering, buffer, node, access);
+    switch (wf_ops[node->op].op_class) {
+    case WF_CLASS_VIEW: return lower_view(lowering, node, access);
+    case WF_CLASS_ELEMENTWISE: return lower_elementwise(lowering, node, access);
+    case WF_CLASS_INDEXED: return lower_gather(lowering, node, access);
+    case WF_CLASS_REDUCTION: return lower_reduction(lowering, node);
+    case WF_CLASS_ANCHOR: return lower_anchor(lowering, node);
+    default: break;
+    }
+    if (node->op == WF_OP_IOTA)
+        return append(lowering, (wf_instruction){WF_IR_INDEX, .dtype = WF_I64, .index = access->flat});
+    return append(lowering,
+                  (wf_instruction){WF_IR_LITERAL, .dtype = node->dtype, .literal = node->as.literal});
+}
+
+static void report_node(lowering *lowering, const wf_node *node) {
+    if (lowering->listed_in[node->id] == lowering->part) return;
+    lowering->listed_in[node->id] = lowering->part;
+    (void)WF_PUSH(lowering->arena, lowering->part->nodes, node);
+}
+
+static wf_value value_at(lowering *lowering, const wf_node *node, const wf_access *access) {
+    ask(lowering, node, access);
+    while (lowering->stack.count) {
+        request *top = lowering->stack.items[lowering->stack.count - 1];
+        if (top->value == PENDING) top->value = answer(lowering, top->node, &top->access);
+        if (top->value == PENDING) continue;
+        lowering->stack.count--;
+        wf_group *home = lowering->grouping->nodes[top->node->id].home;
+        if (top->node->operand_count && (!home || wf_group_find(home) == lowering->group))
+            report_node(lowering, top->node);
+    }
+    return ask(lowering, node, access);
+}
+
+/* `from` is an access to the new elements. */
+static void lower_update(lowering *lowering, const wf_node *node, const wf_access *from, uint64_t marks) {
+    wf_indices *pool = lowering->pool;
+    wf_access to = *from;
+    wf_value value;
+    if (node->op == WF_OP_SCATTER) {
+        int axis = node->as.scatter.axis;
+        wf_value index = value_at(lowering, node->operands[1], from);
+        wf_index position = checked_position(lowering, node, index, node->shape.dims[axis], from->guard);
+        to = wf_access_redirect(pool, &node->shape, from, axis, position);
+        lowering->part->operands[1].value = position->terms[0].atom->value;
+        lowering->part->operands[2].value = value = value_at(lowering, node->operands[2], from);
+    } else {
+        for (int axis = 0; axis < node->shape.rank; axis++)
+            to.at[axis] =
+                wf_index_affine(pool, from->at[axis], node->as.pad.step[axis], node->as.pad.before[axis]);
+        to = wf_access_at(pool, &node->shape, to.at, from->guard);
+        value = value_at(lowering, node->operands[0], from);
+    }
+    int32_t buffer = lowering->storage->node_buffers[node->id];
+    if (node->op == WF_OP_SCATTER && node->as.scatter.add)
+        value = append(lowering, (wf_instruction){WF_IR_COMPUTE, WF_OP_ADD, node->dtype, .operand_count = 2,
+                                                  .operands = {load(lowering, buffer, node, &to), value}});
+    store(lowering, buffer, node, &to, value, marks);
+    report_node(lowering, node);
+}
+
+/* The position, in the part's variables, that a use over so many points is at. */
+static wf_index position_in_part(const lowering *lowering, int64_t points) {
+    const wf_part *part = lowering->part;
+    if (part->kind == WF_PART_MAP) return part->point;
+    if (part->kind == WF_PART_ANCHOR) return access_to_space(lowering, &part->result).flat;
+    if (points == lowering->group->points)
+        return wf_fold_element(lowering->pool, &part->fold, part->row, part->column);
+    return wf_index_scale_add(lowering->pool, part->chunk, part->fold.rows, part->row);
+}
+
+static void lower_store(lowering *lowering, const wf_store *wanted) {
+    wf_indices *pool = lowering->pool;
+    const wf_node *node = wanted->value;
+    const wf_node_plan *plan = &lowering->grouping->nodes[wanted->owner->id];
+    wf_index position = position_in_part(lowering, wanted->use.points);
+    wf_index flat = wf_index_substitute(pool, wanted->use.access.flat,
+                                        wf_group_variable(pool, wanted->use.points), position);
+    if (wanted->reason)
+        (void)WF_PUSH(lowering->arena, lowering->part->stops,
+                      wf_format(lowering->arena, "%s: %s", node->call.name, wanted->reason));
+
+    if (plan->filler && node == wanted->owner) {
+        wf_access from = access_in_order(lowering, node->operands[node->op == WF_OP_SCATTER ? 2 : 0], flat);
+        lower_update(lowering, node, &from, position->is.marks);
+        return;
+    }
+    wf_access access = access_in_order(lowering, node, flat);
+    wf_value value = value_at(lowering, node, &access);
+    if (plan->home)
+        store(lowering, lowering->storage->node_buffers[wanted->owner->id], node, &access, value,
+              position->is.marks);
+    if (plan->filler) return;
+    WF_EACH (sink, plan->sinks)
+        store(lowering, lowering->storage->sink_buffers[*sink], node, &access, value, position->is.marks);
+}
+
+static wf_index add_variable(lowering *lowering, int64_t extent, uint64_t mark) {
+    lowering->extents[__builtin_ctzll(mark)] = extent;
+    return wf_index_variable(lowering->pool, "axis", extent, mark);
+}
+
+static void add_space(lowering *lowering, wf_space *space, wf_shape shape, int number) {
+    space->shape = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        space->at[axis] =
+            add_variable(lowering, shape.dims[axis], UINT64_C(1) << (number * WF_COUNT(space->at) + axis));
+}
+
+static void add_anchor_spaces(lowering *lowering, const wf_node *anchor) {
+    wf_part *part = lowering->part;
+    if (anchor->op == WF_OP_SCATTER) {
+        const wf_shape *updates = &anchor->operands[2]->shape;
+        wf_shape around = {3, {1, 1, 1}};
+        for (int axis = 0; axis < updates->rank; axis++)
+            around.dims[1 + wf_within(axis - anchor->as.scatter.axis, -1, 1)] *= updates->dims[axis];
+        add_space(lowering, &part->result, around, 0);
+        return;
+    }
+    add_space(lowering, &part->result, anchor->shape, 0);
+    for (int i = 0; i < anchor->operand_count; i++)
+        add_space(lowering, &part->operands[i], anchor->operands[i]->shape, i + 1);
+}
+
+static void start_part(lowering *lowering, wf_part *part, const wf_group *group, int32_t wave) {
+    lowering->group = group;
+    lowering->part = part;
+    lowering->requests = lowering->instructions = (wf_table){0};
+    memset(lowering->extents, 0, sizeof lowering->extents);
+    part->wave = wave;
+
+    bool has_rows = group->reduces;
+    WF_EACH (wanted, group->stores) has_rows |= wanted->use.points != group->points;
+    if (group->anchor) {
+        part->kind = WF_PART_ANCHOR;
+        part->anchor = group->anchor;
+        add_anchor_spaces(lowering, group->anchor);
+    } else if (has_rows) {
+        part->kind = WF_PART_REDUCE;
+        part->fold = *group->fold;
+        part->row = add_variable(lowering, part->fold.rows, WF_MARK_ROW);
+        part->column = add_variable(lowering, part->fold.columns, WF_MARK_COLUMN);
+        part->chunk = add_variable(lowering, wf_most(part->fold.chunks, 1), WF_MARK_CHUNK);
+    } else {
+        part->points = group->points;
+        part->point = add_variable(lowering, group->points, WF_MARK_POINT);
+    }
+}
+
+/* However often a buffer is read, it counts at most once. */
+static void count_bytes(const lowering *lowering) {
+    wf_table read = {0};
+    WF_EACH (instruction, lowering->part->code) {
+        if (instruction->kind != WF_IR_LOAD && instruction->kind != WF_IR_STORE) continue;
+        int64_t whole = lowering->fusion->buffers.items[instruction->buffer].count, reach = 1;
+        for (uint64_t marks = instruction->marks; marks; marks &= marks - 1)
+            reach *= lowering->extents[__builtin_ctzll(marks)];
+        int32_t key[] = {instruction->buffer, (int32_t)instruction->kind};
+        void **slot = wf_table_slot(lowering->arena, &read, key, sizeof key);
+        if (!*slot) *slot = WF_NEW(lowering->arena, int64_t, 1);
+        int64_t *counted = *slot, more = wf_least(reach, whole - *counted);
+        *counted += more;
+        lowering->part->bytes += more * wf_dtype_size(instruction->dtype);
+    }
+}
+
+static void lower_copy(lowering *lowering, const wf_copy *copy) {
+    const wf_node *node = lowering->fusion->buffers.items[copy->to].node;
+    wf_access access = access_in_order(lowering, node, lowering->part->point);
+    store(lowering, copy->to, node, &access, load(lowering, copy->from, node, &access),
+          lowering->part->point->is.marks);
+    (void)WF_PUSH(lowering->arena, lowering->part->stops, "copy: the value could not be written in place");
+}
+
+void wf_lower(wf_fusion *fusion, const wf_grouping *grouping, const wf_storage *storage) {
+    wf_arena *arena = grouping->pool->arena;
+    lowering lowering = {fusion,  grouping,
+                         storage, grouping->pool,
+                         arena,   .listed_in = WF_NEW(arena, const wf_part *, grouping->graph->nodes.count)};
+    fusion->parts.count = fusion->parts.capacity = storage->order.count + storage->copies.count;
+    wf_part *part = fusion->parts.items = WF_NEW(arena, wf_part, fusion->parts.count);
+    WF_EACH (next, storage->order) {
+        start_part(&lowering, part++, next->group, next->wave);
+        WF_EACH (wanted, next->group->stores) lower_store(&lowering, wanted);
+        count_bytes(&lowering);
+    }
+    WF_EACH (copy, storage->copies) {
+        wf_group whole = {.points = fusion->buffers.items[copy->to].count};
+        start_part(&lowering, part++, &whole, storage->waves);
+        lower_copy(&lowering, copy);
+        count_bytes(&lowering);
+    }
+}

@@ -1,0 +1,44 @@
+#include "kernels/cpu.h"
+
+#include <inttypes.h>
+
+#include "base/integer.h"
+
+enum { STACK_ELEMENTS = 32768, BLOCK_OPERATIONS = 1 << 17, MAX_BLOCKS = 1 << 12 };
+
+int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted) {
+    int64_t most = wf_most(wf_power_below(STACK_ELEMENTS / part->code.count), 4);
+    return (int32_t)wf_least(wanted, most);
+}
+
+wf_routine *wf_cpu_start(wf_codegen *codegen, const wf_part *part, const char *name, int64_t units,
+                         double operations, wf_index *unit) {
+    int64_t per_block =
+        wf_within((int64_t)(BLOCK_OPERATIONS / (operations + 1)), wf_div_up(units, MAX_BLOCKS), units);
+    wf_routine *routine =
+        wf_routine_start(codegen, part, name, (wf_grid){.blocks = wf_div_up(units, per_block)});
+    routine->operations = (double)units * operations;
+    routine->light = true;
+    wf_line(routine,
+            "const i64 end = (block + 1) * %" PRId64 " < %" PRId64 " ? (block + 1) * %" PRId64 " : %" PRId64
+            ";",
+            per_block, units, per_block, units);
+    wf_open(routine, "for (i64 unit = block * %" PRId64 "; unit < end; unit++)", per_block);
+    *unit = wf_index_variable(codegen->pool, "unit", units, 0);
+    return routine;
+}
+
+wf_index wf_cpu_strip(wf_emitter *emitter, wf_index strip, int64_t extent) {
+    wf_routine *routine = emitter->routine;
+    if (extent % emitter->lanes) {
+        emitter->lane_count = wf_fresh_name(routine, "lanes");
+        wf_line(routine, "const int %s = %s ? %d : %" PRId64 ";", emitter->lane_count,
+                wf_code(emitter, wf_index_below(routine->pool, strip, extent / emitter->lanes)),
+                emitter->lanes, extent % emitter->lanes);
+    }
+    return wf_index_scale_add(routine->pool, strip, emitter->lanes, emitter->lane);
+}
+
+void wf_cpu_bind(wf_emitter *emitter, wf_index variable, wf_index index) {
+    wf_bind_guarded(emitter, variable, index, wf_index_constant(emitter->routine->pool, 1));
+}

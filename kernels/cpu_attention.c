@@ -1,0 +1,7 @@
+#include "kernels/schedule.h"
+
+void wf_schedule_cpu_attention(wf_codegen *codegen, wf_part *part) {
+    (void)part;
+    wf_arena_throw(codegen->pool->arena,
+                   wf_fail(WF_ERROR_ARGUMENT, "compile: attention has no schedule yet"));
+}

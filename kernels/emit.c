@@ -1,0 +1,417 @@
+/* Instructions are sorted into slots, each as early as its operands allow. A slot is plain statements, or
+ * one loop over lanes or steps. A value that is used outside its loop is kept in an array. */
+#include "kernels/emit.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "kernels/memory.h"
+
+/* Slots cycle through these. A batch handles all of a thread's points in one statement: a load on a GPU,
+ * and a call to the vector math library on a CPU. */
+typedef enum slot_kind { UNIFORM, EACH_STEP, BATCH, EACH_LANE, EACH_POINT, SLOT_KINDS } slot_kind;
+
+/* More would hold registers for too long. */
+enum { MAX_STEADY_LOADS = 16 };
+
+static wf_arena *arena_of(const wf_emitter *emitter) { return emitter->routine->pool->arena; }
+
+static bool is_cuda(const wf_emitter *emitter) {
+    return emitter->routine->codegen->target->dialect == WF_DIALECT_CUDA;
+}
+
+static void count_user(wf_value value, void *emitter) { ((wf_emitter *)emitter)->values[value].users++; }
+
+wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps) {
+    wf_arena *arena = routine->pool->arena;
+    const wf_part *part = routine->part;
+    wf_emitter *emitter = WF_NEW(arena, wf_emitter, 1);
+    *emitter = (wf_emitter){routine,
+                            part,
+                            lanes,
+                            steps,
+                            .lane = wf_index_variable(routine->pool, "lane", lanes, WF_BY_LANE),
+                            .step = wf_index_variable(routine->pool, "step", steps, WF_BY_STEP),
+                            .lane_count = wf_format(arena, "%d", lanes),
+                            .values = WF_NEW(arena, wf_emitted, part->code.count),
+                            .names = WF_NEW(arena, const char *, part->code.count)};
+    WF_EACH (instruction, part->code) wf_instruction_needs(instruction, count_user, emitter);
+    return emitter;
+}
+
+void wf_bind_guarded(wf_emitter *emitter, wf_index variable, wf_index index, wf_index guard) {
+    if (!variable->count) return;
+    WF_EACH (binding, emitter->bindings) {
+        if (binding->variable != variable) continue;
+        *binding = (wf_binding){variable, index, guard};
+        return;
+    }
+    (void)WF_PUSH(arena_of(emitter), emitter->bindings, (wf_binding){variable, index, guard});
+}
+
+void wf_bind(wf_emitter *emitter, wf_index variable, wf_index index) {
+    wf_bind_guarded(emitter, variable, index,
+                    wf_index_inside(emitter->routine->pool, index, variable->is.high + 1));
+}
+
+/* Drops the marks of loops that have a single trip. */
+static uint64_t really_varying(const wf_emitter *emitter, uint64_t varies) {
+    return varies & (emitter->lane->is.marks | emitter->step->is.marks);
+}
+
+void wf_supply(wf_emitter *emitter, wf_value value, const char *name, uint64_t varies) {
+    wf_emitted *supplied = &emitter->values[value];
+    *supplied = (wf_emitted){WF_PRINTED, really_varying(emitter, varies), .users = supplied->users};
+    emitter->names[value] = name;
+}
+
+void wf_supply_element(wf_emitter *emitter, wf_value value, const char *element, uint64_t varies) {
+    wf_supply(emitter, value,
+              wf_spell_widen(arena_of(emitter), emitter->part->code.items[value].dtype, element), varies);
+    /* A bool in memory may be any byte, and is stored as 0 or 1. */
+    if (emitter->part->code.items[value].dtype != WF_BOOL) emitter->values[value].element = element;
+}
+
+const char *wf_element_of(const wf_emitter *emitter, wf_value value) {
+    if (emitter->values[value].element) return emitter->values[value].element;
+    return wf_spell_narrow(arena_of(emitter), emitter->part->code.items[value].dtype, emitter->names[value]);
+}
+
+const char *wf_code(const wf_emitter *emitter, wf_index index) {
+    return wf_spell_index(arena_of(emitter), index, emitter->names);
+}
+
+const char *wf_loops(const wf_emitter *emitter, uint64_t varies) {
+    varies = really_varying(emitter, varies);
+    const char *steps =
+        varies & WF_BY_STEP ? wf_phrase(emitter->routine, "EACH(step, %d) ", emitter->steps) : "";
+    return varies & WF_BY_LANE ? wf_phrase(emitter->routine, "%sEACH(lane, %s) ", steps, emitter->lane_count)
+                               : steps;
+}
+
+const char *wf_if(const wf_emitter *emitter, wf_index guard) {
+    return wf_index_is(guard, 1) ? "" : wf_phrase(emitter->routine, "if (%s) ", wf_code(emitter, guard));
+}
+
+static const char *subscripts(const wf_emitter *emitter, uint64_t varies) {
+    varies = really_varying(emitter, varies);
+    return varies & WF_BY_STEP ? (varies & WF_BY_LANE ? "[step][lane]" : "[step]") : varies ? "[lane]" : "";
+}
+
+static const char *declare_array(wf_emitter *emitter, const char *type, const char *stem, uint64_t varies) {
+    wf_routine *routine = emitter->routine;
+    const char *name = wf_fresh_name(routine, stem);
+    varies = really_varying(emitter, varies);
+    wf_line(routine, "%s %s%s%s;", type, name,
+            varies & WF_BY_STEP ? wf_phrase(routine, "[%d]", emitter->steps) : "",
+            varies & WF_BY_LANE ? wf_phrase(routine, "[%d]", emitter->lanes) : "");
+    return name;
+}
+
+const char *wf_declare(wf_emitter *emitter, const char *type, const char *stem, uint64_t varies) {
+    return wf_phrase(emitter->routine, "%s%s", declare_array(emitter, type, stem, varies),
+                     subscripts(emitter, varies));
+}
+
+/* Planning. */
+
+static wf_index bound_leaf(const wf_atom *leaf, void *context) {
+    const wf_emitter *emitter = context;
+    if (leaf->kind == WF_ATOM_VALUE)
+        return wf_index_value(emitter->routine->pool, leaf->value, leaf->is.low, leaf->is.high,
+                              emitter->values[leaf->value].varies);
+    WF_EACH (binding, emitter->bindings)
+        if (binding->variable->terms[0].atom == leaf) return binding->index;
+    return NULL;
+}
+
+/* Puts the instruction's index and guard in the schedule's terms. */
+static void bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) {
+    wf_indices *pool = emitter->routine->pool;
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    wf_emitted *emitted = &emitter->values[value];
+    if (!instruction->index) return;
+    emitted->index = wf_index_replace(pool, instruction->index, bound_leaf, emitter);
+    emitted->varies |= emitted->index->is.marks;
+    if (!instruction->guard) return;
+
+    wf_index guard = instruction->kind == WF_IR_STORE ? store_guard : wf_index_constant(pool, 1);
+    WF_EACH (binding, emitter->bindings)
+        if (binding->variable->is.marks & instruction->marks)
+            guard = wf_index_and(pool, guard, binding->guard);
+    emitted->guard =
+        wf_index_and(pool, guard, wf_index_replace(pool, instruction->guard, bound_leaf, emitter));
+    emitted->varies |= emitted->guard->is.marks;
+}
+
+static bool calls_library(const wf_emitter *emitter, const wf_instruction *instruction) {
+    return !is_cuda(emitter) && instruction->kind == WF_IR_COMPUTE && wf_is_float(instruction->dtype) &&
+           wf_ops[instruction->op].traits & WF_TRAIT_LIBM;
+}
+
+static slot_kind kind_of(const wf_emitter *emitter, wf_value value) {
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    uint64_t varies = emitter->values[value].varies;
+    if (!varies) return UNIFORM;
+    if (calls_library(emitter, instruction) || (is_cuda(emitter) && instruction->kind == WF_IR_LOAD))
+        return BATCH;
+    return varies == WF_BY_STEP ? EACH_STEP : varies == WF_BY_LANE ? EACH_LANE : EACH_POINT;
+}
+
+typedef struct visit {
+    wf_emitter *emitter;
+    wf_emitted *user;
+} visit;
+
+static void follow_operand(wf_value value, void *context) {
+    const visit *visit = context;
+    const wf_emitted *operand = &visit->emitter->values[value];
+    visit->user->varies |= operand->varies;
+    if (operand->state == WF_PLANNED) visit->user->slot = (int32_t)wf_most(visit->user->slot, operand->slot);
+}
+
+static void note_nearby_user(wf_value value, void *context) {
+    const visit *visit = context;
+    wf_emitted *operand = &visit->emitter->values[value];
+    operand->users_nearby += operand->state == WF_PLANNED && operand->slot == visit->user->slot;
+}
+
+/* `earliest` keeps stores after everything else. */
+static void plan(wf_emitter *emitter, wf_value value, int32_t earliest, wf_index store_guard) {
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    wf_emitted *emitted = &emitter->values[value];
+    *emitted = (wf_emitted){WF_PLANNED, .users = emitted->users, .slot = earliest};
+    wf_instruction_needs(instruction, follow_operand, &(visit){emitter, emitted});
+    bind_indices(emitter, value, store_guard);
+    emitted->varies = really_varying(emitter, emitted->varies);
+    emitted->slot +=
+        ((int32_t)kind_of(emitter, value) + SLOT_KINDS - emitted->slot % SLOT_KINDS) % SLOT_KINDS;
+    wf_instruction_needs(instruction, note_nearby_user, &(visit){emitter, emitted});
+}
+
+/* Printing. */
+
+/* Whether the variable has the element's bits. An f16 is rounded by way of its bits, and may be stored. */
+static bool holds_element(const wf_instruction *instruction) {
+    if (instruction->kind != WF_IR_COMPUTE) return instruction->kind == WF_IR_LOAD;
+    return instruction->op == WF_OP_BITCAST ||
+           (instruction->dtype == WF_F16 && !(wf_ops[instruction->op].traits & WF_TRAIT_EXACT));
+}
+
+static const char *variable_type(const wf_instruction *instruction) {
+    return holds_element(instruction) ? wf_memory_type(instruction->dtype)
+                                      : wf_register_type(instruction->dtype);
+}
+
+static const char *spell_compute(wf_emitter *emitter, const wf_instruction *instruction) {
+    wf_arena *arena = arena_of(emitter);
+    const char *operands[3] = {0};
+    for (int i = 0; i < instruction->operand_count; i++)
+        operands[i] = emitter->names[instruction->operands[i]];
+    wf_value last = instruction->operands[instruction->operand_count - 1];
+    wf_dtype from = emitter->part->code.items[last].dtype, to = instruction->dtype;
+    if (instruction->op == WF_OP_BITCAST)
+        return wf_spell_bitcast(arena, from, to, wf_element_of(emitter, last));
+
+    const char *exact = instruction->op == WF_OP_CAST ? wf_spell_cast(arena, from, to, operands[0])
+                                                      : wf_spell_op(arena, instruction->op, from, operands);
+    if (wf_ops[instruction->op].traits & WF_TRAIT_EXACT) return exact;
+    return holds_element(instruction) ? wf_spell_narrow(arena, to, exact) : wf_spell_round(arena, to, exact);
+}
+
+static const char *spell(wf_emitter *emitter, wf_value value) {
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    const wf_emitted *emitted = &emitter->values[value];
+    if (instruction->kind == WF_IR_LOAD) return wf_spell_load(emitter, value);
+    if (instruction->kind == WF_IR_INDEX) return wf_code(emitter, emitted->index);
+    if (instruction->kind == WF_IR_COMPUTE) return spell_compute(emitter, instruction);
+    return wf_phrase(emitter->routine, "checked_index(%s, %" PRId64 ", %s, %s, %s)",
+                     emitter->names[instruction->operands[0]], instruction->literal.integer,
+                     wf_code(emitter, emitted->guard),
+                     wf_pointer(emitter->routine, instruction->buffer, true),
+                     wf_code(emitter, emitted->index));
+}
+
+static void name_variable(wf_emitter *emitter, wf_value value, const char *variable) {
+    if (holds_element(&emitter->part->code.items[value]))
+        wf_supply_element(emitter, value, variable, emitter->values[value].varies);
+    else
+        wf_supply(emitter, value, variable, emitter->values[value].varies);
+}
+
+/* The library works in place on arrays. A single value goes the same way, to get the same bits. */
+static void print_library_call(wf_emitter *emitter, wf_value value) {
+    wf_routine *routine = emitter->routine;
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    uint64_t varies = emitter->values[value].varies;
+    const char *type = wf_register_type(instruction->dtype), *lane = subscripts(emitter, varies),
+               *result = NULL, *arrays = "";
+    for (int i = 0; i < instruction->operand_count; i++) {
+        const char *array = declare_array(emitter, type, "v", varies);
+        wf_line(routine, "%s%s%s = %s;", wf_loops(emitter, varies), array, lane,
+                emitter->names[instruction->operands[i]]);
+        arrays = wf_phrase(routine, "%s%s%s, ", arrays, varies ? "" : "&", array);
+        if (!i) result = wf_phrase(routine, "%s%s", array, lane);
+    }
+    wf_line(routine, "each_%s_%s(%s%s);", wf_ops[instruction->op].name, type, arrays,
+            varies ? emitter->lane_count : "1");
+    wf_supply(emitter, value, wf_spell_round(arena_of(emitter), instruction->dtype, result), varies);
+}
+
+/* `array` is where the value is kept, or NULL if it is used only nearby. */
+static void print(wf_emitter *emitter, wf_value value, const char *array) {
+    wf_routine *routine = emitter->routine;
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    if (instruction->kind == WF_IR_LITERAL) {
+        wf_supply(emitter, value,
+                  wf_spell_literal(arena_of(emitter), instruction->dtype, instruction->literal), 0);
+    } else if (instruction->kind == WF_IR_STORE) {
+        wf_print_store(emitter, value);
+        emitter->values[value].state = WF_ABSENT;
+    } else if (calls_library(emitter, instruction)) {
+        print_library_call(emitter, value);
+    } else if (kind_of(emitter, value) == BATCH) {
+        name_variable(emitter, value, wf_print_loads(emitter, value));
+    } else if (array) {
+        wf_line(routine, "%s = %s;", array, spell(emitter, value));
+        name_variable(emitter, value, array);
+    } else {
+        const char *name = wf_fresh_name(routine, "v");
+        wf_line(routine, "const %s %s = %s;", variable_type(instruction), name, spell(emitter, value));
+        name_variable(emitter, value, name);
+    }
+}
+
+typedef struct entry {
+    int32_t slot;
+    wf_value value;
+    bool is_root;
+    const char *array;
+} entry;
+
+static void print_slot(wf_emitter *emitter, entry *first, const entry *end) {
+    slot_kind kind = (slot_kind)(first->slot % SLOT_KINDS);
+    bool is_loop = kind != UNIFORM && kind != BATCH;
+    uint64_t varies = emitter->values[first->value].varies;
+    for (entry *next = first; is_loop && next < end; next++) {
+        const wf_emitted *emitted = &emitter->values[next->value];
+        if (next->is_root || emitted->users_nearby < emitted->users)
+            next->array =
+                wf_declare(emitter, variable_type(&emitter->part->code.items[next->value]), "v", varies);
+    }
+    if (is_loop) {
+        wf_line(emitter->routine, "%s{", wf_loops(emitter, varies));
+        emitter->routine->indent++;
+    }
+    for (const entry *next = first; next < end; next++) print(emitter, next->value, next->array);
+    if (is_loop) wf_close(emitter->routine);
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const entry *a = left, *b = right;
+    return a->slot != b->slot ? a->slot - b->slot : a->value - b->value;
+}
+
+/* Selection. */
+
+enum { UNWANTED, NEEDED, ROOT };
+
+static void mark_needed(wf_value value, void *wanted) {
+    char *mark = (char *)wanted + value;
+    if (!*mark) *mark = NEEDED;
+}
+
+/* By value: what the roots need that is not yet printed. */
+static char *find_wanted(const wf_emitter *emitter, const wf_value *roots, int32_t count) {
+    char *wanted = WF_NEW(arena_of(emitter), char, emitter->part->code.count);
+    for (int32_t i = 0; i < count; i++) wanted[roots[i]] = ROOT;
+    for (wf_value value = emitter->part->code.count - 1; value >= 0; value--) {
+        if (emitter->values[value].state == WF_PRINTED) wanted[value] = UNWANTED;
+        if (wanted[value]) wf_instruction_needs(&emitter->part->code.items[value], mark_needed, wanted);
+    }
+    return wanted;
+}
+
+/* On a CPU the stores join the last loop. A GPU prints them afterwards, to make them wide. */
+static void print_wanted(wf_emitter *emitter, const char *wanted, wf_index store_guard) {
+    const wf_instruction *code = emitter->part->code.items;
+    int32_t total = emitter->part->code.count, count = 0, last_slot = 0;
+    for (wf_value value = 0; value < total; value++) count += wanted[value] != UNWANTED;
+    entry *entries = WF_NEW(arena_of(emitter), entry, count), *end = entries;
+    for (wf_value value = 0; value < total; value++) {
+        if (!wanted[value] || code[value].kind == WF_IR_STORE) continue;
+        plan(emitter, value, 0, NULL);
+        *end++ = (entry){emitter->values[value].slot, value, .is_root = wanted[value] == ROOT};
+        last_slot = (int32_t)wf_most(last_slot, emitter->values[value].slot);
+    }
+    qsort(entries, (size_t)(end - entries), sizeof *entries, compare_entries);
+
+    entry *stores = end;
+    for (wf_value value = 0; value < total; value++) {
+        if (!wanted[value] || code[value].kind != WF_IR_STORE) continue;
+        plan(emitter, value, last_slot + is_cuda(emitter), store_guard);
+        *end++ = (entry){.slot = emitter->values[value].slot, .value = value};
+    }
+    qsort(stores, (size_t)(end - stores), sizeof *entries, compare_entries);
+
+    const entry *slots_end = is_cuda(emitter) ? stores : end;
+    for (entry *first = entries, *next = entries; first < slots_end; first = next) {
+        while (next < slots_end && next->slot == first->slot) next++;
+        print_slot(emitter, first, next);
+    }
+    for (const entry *store = slots_end; store < end; store++) {
+        wf_print_stores(emitter, store->value);
+        emitter->values[store->value].state = WF_ABSENT;
+    }
+}
+
+void wf_emit(wf_emitter *emitter, const wf_value *values, int32_t count) {
+    print_wanted(emitter, find_wanted(emitter, values, count), NULL);
+}
+
+void wf_emit_stores(wf_emitter *emitter, const wf_value *stores, int32_t count, wf_index guard) {
+    print_wanted(emitter, find_wanted(emitter, stores, count), guard);
+}
+
+void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t count) {
+    char *wanted = find_wanted(emitter, values, count);
+    int32_t loads = 0;
+    for (wf_value value = 0; value < emitter->part->code.count; value++) {
+        const wf_instruction *load = &emitter->part->code.items[value];
+        bool early = wanted[value] && load->kind == WF_IR_LOAD &&
+                     wf_is_steady(emitter->routine->codegen, load->buffer) && !load->index->is.has_value &&
+                     !load->guard->is.has_value && loads++ < MAX_STEADY_LOADS;
+        wanted[value] = early ? ROOT : UNWANTED;
+    }
+    print_wanted(emitter, wanted, NULL);
+}
+
+typedef struct readiness {
+    const wf_emitter *emitter;
+    const char *wanted;
+    bool ready;
+} readiness;
+
+static void check_ready(wf_value value, void *context) {
+    readiness *readiness = context;
+    readiness->ready &= readiness->wanted[value] || readiness->emitter->values[value].state == WF_PRINTED;
+}
+
+void wf_emit_invariants(wf_emitter *emitter, const wf_value *values, int32_t count, uint64_t marks) {
+    char *wanted = find_wanted(emitter, values, count);
+    for (wf_value value = 0; value < emitter->part->code.count; value++) {
+        const wf_instruction *instruction = &emitter->part->code.items[value];
+        if (!wanted[value]) continue;
+        readiness readiness = {emitter, wanted,
+                               instruction->kind < WF_IR_REDUCE && !(instruction->marks & marks)};
+        wf_instruction_needs(instruction, check_ready, &readiness);
+        if (!readiness.ready) wanted[value] = UNWANTED;
+    }
+    print_wanted(emitter, wanted, NULL);
+}
+
+void wf_forget(wf_emitter *emitter, uint64_t marks) {
+    for (wf_value value = 0; value < emitter->part->code.count; value++)
+        if (emitter->part->code.items[value].marks & marks) emitter->values[value].state = WF_ABSENT;
+}

@@ -1,0 +1,85 @@
+/* The emitter prints a part's instructions for the points that one thread handles.
+ *
+ * A schedule says which points those are, by binding each of the part's variables to an index in its own
+ * terms. A thread has steps x lanes points. Lanes are neighbours, which share wide accesses on a GPU and
+ * vector instructions on a CPU. Steps, on a GPU only, are further points whose loads are in flight at the
+ * same time. Each value is computed at the coarsest level that it varies at, and only once. */
+#ifndef WF_KERNELS_EMIT_H
+#define WF_KERNELS_EMIT_H
+
+#include "kernels/routine.h"
+#include "kernels/spell.h"
+
+/* The marks of the variables `lane` and `step`, and so of whatever varies with them. */
+#define WF_BY_LANE (UINT64_C(1) << 62)
+#define WF_BY_STEP (UINT64_C(1) << 63)
+
+typedef struct wf_binding {
+    wf_index variable, index;
+    wf_index guard; /* false past the variable's range */
+} wf_binding;
+
+typedef struct wf_emitted {
+    enum { WF_ABSENT, WF_PLANNED, WF_PRINTED } state;
+    uint64_t varies;
+    const char *element; /* its bits as in memory, where the code has them; else NULL */
+    wf_index index, guard;
+    int32_t users, users_nearby, slot;
+} wf_emitted;
+
+typedef struct wf_emitter {
+    wf_routine *routine;
+    const wf_part *part;
+    int32_t lanes, steps;
+    wf_index lane, step;
+    const char *lane_count; /* C: how many of the lanes to run, if it may be fewer than all */
+    WF_ARRAY(wf_binding) bindings;
+    wf_emitted *values;
+    const char **names; /* by value: an expression, valid inside loops over what it varies by */
+} wf_emitter;
+
+/* Emitters know nothing of each other, so a schedule can run one for each operand of an anchor. */
+wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps);
+
+/* Loads are skipped where `index` is out of the variable's range. Binding again replaces. */
+void wf_bind(wf_emitter *emitter, wf_index variable, wf_index index);
+/* For an index that the schedule itself keeps in range, or has a guard of its own for. */
+void wf_bind_guarded(wf_emitter *emitter, wf_index variable, wf_index index, wf_index guard);
+
+/* Gives the name of a reduction or an anchor's result, in its register type and rounded to its dtype. */
+void wf_supply(wf_emitter *emitter, wf_value value, const char *name, uint64_t varies);
+/* Gives a value's bits as in memory, such as a load's that went through shared memory. */
+void wf_supply_element(wf_emitter *emitter, wf_value value, const char *element, uint64_t varies);
+
+/* Prints what the values need. They can then be named, until the scope closes. Where a guard is false
+ * they are defined but meaningless. */
+void wf_emit(wf_emitter *emitter, const wf_value *values, int32_t count);
+
+/* Prints the stores, for the points where `guard` holds, after all the loads that they need. */
+void wf_emit_stores(wf_emitter *emitter, const wf_value *stores, int32_t count, wf_index guard);
+
+/* Of what the values need, prints only the loads that can come before the wait for predecessors. */
+void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t count);
+
+/* Of what the values need, prints all that does not depend on the marks and needs nothing still to be
+ * supplied. This is for the front of a loop over the marked variables. */
+void wf_emit_invariants(wf_emitter *emitter, const wf_value *values, int32_t count, uint64_t marks);
+/* This is for after the loop: what depends on the marks has gone out of scope. */
+void wf_forget(wf_emitter *emitter, uint64_t marks);
+
+/* A printed value's bits as in memory. */
+const char *wf_element_of(const wf_emitter *emitter, wf_value value);
+
+/* An index in the schedule's terms, as code. */
+const char *wf_code(const wf_emitter *emitter, wf_index index);
+
+/* The heads of the loops over what `varies` names, such as "EACH(step, 2) EACH(lane, 4) ". */
+const char *wf_loops(const wf_emitter *emitter, uint64_t varies);
+
+/* "if (guard) ", or nothing if the guard always holds. */
+const char *wf_if(const wf_emitter *emitter, wf_index guard);
+
+/* Declares an array with an entry for each step or lane that `varies` names, and gives the entry. */
+const char *wf_declare(wf_emitter *emitter, const char *type, const char *stem, uint64_t varies);
+
+#endif

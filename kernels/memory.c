@@ -1,0 +1,124 @@
+#include "kernels/memory.h"
+
+#include <inttypes.h>
+
+#include "base/integer.h"
+#include "kernels/layout.h"
+
+/* The bytes in each access, if all of a run's lanes can be moved in aligned ones; else 0. */
+static int32_t access_bytes(const wf_emitter *emitter, const wf_instruction *instruction, const wf_run *run) {
+    int64_t size = wf_dtype_size(instruction->dtype), elements = wf_gcd(emitter->lanes, run->base->constant);
+    for (int64_t i = 0; i < run->base->count; i++)
+        elements = wf_gcd(elements, run->base->terms[i].coefficient);
+    int64_t bytes =
+        wf_gcd(elements * size, emitter->routine->codegen->buffers->items[instruction->buffer].alignment);
+    return run->stride == 1 && bytes >= 4 && bytes > size ? (int32_t)wf_least(bytes, WF_VECTOR_BYTES) : 0;
+}
+
+/* How an access is made: all lanes together where the run is whole, and lane by lane elsewhere. */
+typedef struct method {
+    bool together, by_lane;
+    int32_t bytes;
+    wf_run run;
+} method;
+
+static method choose_method(const wf_emitter *emitter, wf_value value) {
+    const wf_emitted *access = &emitter->values[value];
+    method method = {.by_lane = true};
+    if (!(access->varies & WF_BY_LANE)) return method;
+    if (!wf_find_run(emitter->routine->pool, access->index, access->guard, emitter->lane, &method.run))
+        return method;
+    method.bytes = access_bytes(emitter, &emitter->part->code.items[value], &method.run);
+    /* Even narrow accesses gain from a run, if it saves a division in each lane. */
+    method.together = method.bytes || !wf_index_is(method.run.straight, 1);
+    method.by_lane = !method.together || method.run.whole != access->guard;
+    return method;
+}
+
+static const char *element_at(wf_emitter *emitter, wf_value value, wf_index index) {
+    const wf_instruction *instruction = &emitter->part->code.items[value];
+    const char *pointer = wf_pointer(emitter->routine, instruction->buffer, instruction->kind == WF_IR_STORE);
+    return wf_phrase(emitter->routine, "%s[%s]", pointer, wf_code(emitter, index));
+}
+
+static const char *element_in_run(wf_emitter *emitter, wf_value value, const wf_run *run) {
+    return element_at(emitter, value,
+                      wf_index_scale_add(emitter->routine->pool, emitter->lane, run->stride, run->base));
+}
+
+const char *wf_spell_load(wf_emitter *emitter, wf_value load) {
+    const wf_emitted *access = &emitter->values[load];
+    if (wf_index_is(access->guard, 0)) return "0";
+    const char *element = element_at(emitter, load, access->index);
+    if (wf_index_is(access->guard, 1)) return element;
+    return wf_phrase(emitter->routine, "%s ? %s : 0", wf_code(emitter, access->guard), element);
+}
+
+const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
+    wf_routine *routine = emitter->routine;
+    const wf_emitted *access = &emitter->values[load];
+    const char *type = wf_memory_type(emitter->part->code.items[load].dtype);
+    const char *steps = wf_loops(emitter, access->varies & WF_BY_STEP),
+               *lanes = wf_loops(emitter, WF_BY_LANE);
+    method method = choose_method(emitter, load);
+    if (!method.bytes) {
+        const char *element = wf_declare(emitter, type, "v", access->varies);
+        if (method.together)
+            wf_line(routine, "%sif (%s) %s%s = %s;", steps, wf_code(emitter, method.run.whole), lanes,
+                    element, element_in_run(emitter, load, &method.run));
+        wf_line(routine, "%s%s = %s;",
+                method.together ? wf_phrase(routine, "else %s", lanes) : wf_loops(emitter, access->varies),
+                element, wf_spell_load(emitter, load));
+        return element;
+    }
+
+    const char *name = wf_fresh_name(routine, "v"), *pack = name;
+    if (*steps) {
+        pack = wf_phrase(routine, "%s[step]", name);
+        name = wf_phrase(routine, "%s[%d]", name, emitter->steps);
+    }
+    wf_line(routine, "pack<%s, %d> %s = {};", type, emitter->lanes, name);
+    wf_line(routine, "%s%sload<%d>(%s, &%s);", steps, wf_if(emitter, method.run.whole), method.bytes, pack,
+            element_at(emitter, load, method.run.base));
+    if (method.by_lane && !wf_index_is(method.run.whole, 1))
+        wf_line(routine, "else %s%s.set(lane, %s);", lanes, pack, wf_spell_load(emitter, load));
+    return wf_phrase(routine, "%s[lane]", pack);
+}
+
+static const char *spell_store(wf_emitter *emitter, wf_value store) {
+    const wf_emitted *access = &emitter->values[store];
+    return wf_phrase(emitter->routine, "%s%s = %s;", wf_if(emitter, access->guard),
+                     element_at(emitter, store, access->index),
+                     wf_element_of(emitter, emitter->part->code.items[store].operands[0]));
+}
+
+void wf_print_store(wf_emitter *emitter, wf_value store) {
+    wf_line(emitter->routine, "%s", spell_store(emitter, store));
+}
+
+void wf_print_stores(wf_emitter *emitter, wf_value store) {
+    wf_routine *routine = emitter->routine;
+    const wf_instruction *instruction = &emitter->part->code.items[store];
+    uint64_t varies = emitter->values[store].varies;
+    method method = choose_method(emitter, store);
+    if (!method.together) {
+        wf_line(routine, "%s%s", wf_loops(emitter, varies), spell_store(emitter, store));
+        return;
+    }
+    const char *lanes = wf_loops(emitter, WF_BY_LANE),
+               *element = wf_element_of(emitter, instruction->operands[0]);
+    wf_open(routine, "%sif (%s)", wf_loops(emitter, varies & WF_BY_STEP), wf_code(emitter, method.run.whole));
+    if (method.bytes) {
+        wf_line(routine, "pack<%s, %d> packed = {};", wf_memory_type(instruction->dtype), emitter->lanes);
+        wf_line(routine, "%spacked.set(lane, %s);", lanes, element);
+        wf_line(routine, "store<%d>(&%s, packed);", method.bytes,
+                element_at(emitter, store, method.run.base));
+    } else {
+        wf_line(routine, "%s%s = %s;", lanes, element_in_run(emitter, store, &method.run), element);
+    }
+    if (method.by_lane) {
+        wf_else(routine);
+        wf_line(routine, "%s%s", lanes, spell_store(emitter, store));
+    }
+    wf_close(routine);
+}

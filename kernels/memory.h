@@ -1,0 +1,18 @@
+/* The emitter's loads and stores. On a GPU they are as wide as the indices and the alignment allow. */
+#ifndef WF_KERNELS_MEMORY_H
+#define WF_KERNELS_MEMORY_H
+
+#include "kernels/emit.h"
+
+/* One element, as an expression. */
+const char *wf_spell_load(wf_emitter *emitter, wf_value load);
+
+/* Loads for all of a thread's points at once, and gives the element at one of them. */
+const char *wf_print_loads(wf_emitter *emitter, wf_value load);
+
+/* One element, as a statement. */
+void wf_print_store(wf_emitter *emitter, wf_value store);
+
+void wf_print_stores(wf_emitter *emitter, wf_value store);
+
+#endif

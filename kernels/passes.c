@@ -1,0 +1,53 @@
+#include "kernels/passes.h"
+
+#include "base/integer.h"
+#include "kernels/layout.h"
+
+typedef struct chain {
+    const int32_t *lengths; /* by value: the reductions that must end before it is known */
+    int32_t longest;
+} chain;
+
+static void extend_chain(wf_value value, void *context) {
+    chain *chain = context;
+    chain->longest = (int32_t)wf_most(chain->longest, chain->lengths[value]);
+}
+
+static wf_pass *pass_at(wf_arena *arena, wf_passes *passes, int32_t number) {
+    while (passes->list.count <= number) (void)WF_PUSH(arena, passes->list, (wf_pass){0});
+    return &passes->list.items[number];
+}
+
+wf_passes wf_find_passes(wf_arena *arena, const wf_part *part) {
+    wf_passes passes = {0};
+    wf_values element_stores = {0};
+    int32_t *lengths = WF_NEW(arena, int32_t, part->code.count);
+    for (wf_value value = 0; value < part->code.count; value++) {
+        const wf_instruction *instruction = &part->code.items[value];
+        chain chain = {lengths, 0};
+        wf_instruction_needs(instruction, extend_chain, &chain);
+        lengths[value] = chain.longest + (instruction->kind == WF_IR_REDUCE);
+        if (instruction->kind == WF_IR_REDUCE) {
+            wf_pass *pass = pass_at(arena, &passes, chain.longest);
+            (void)WF_PUSH(arena, pass->reductions, value);
+            (void)WF_PUSH(arena, pass->roots, instruction->operands[0]);
+        } else if (instruction->kind == WF_IR_STORE && instruction->marks & WF_MARK_COLUMN) {
+            pass_at(arena, &passes, chain.longest);
+            (void)WF_PUSH(arena, element_stores, value);
+        } else if (instruction->kind == WF_IR_STORE) {
+            (void)WF_PUSH(arena, passes.row_stores, value);
+        }
+    }
+    WF_EACH (store, element_stores) {
+        wf_pass *last = pass_at(arena, &passes, passes.list.count - 1);
+        (void)WF_PUSH(arena, last->stores, *store);
+    }
+    return passes;
+}
+
+bool wf_rows_run_along_memory(const wf_part *part) {
+    uint64_t both = part->row->is.marks | part->column->is.marks;
+    int32_t along = wf_streams_along(part, part->column, both).bytes,
+            across = wf_streams_along(part, part->row, both).bytes;
+    return along != across ? along > across : part->fold.axes >> (part->fold.shape.rank - 1) & 1;
+}
