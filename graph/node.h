@@ -6,11 +6,10 @@
 #ifndef WF_GRAPH_NODE_H
 #define WF_GRAPH_NODE_H
 
+#include <weft/grad.h>
+
 #include "base/hash.h"
 #include "graph/op.h"
-
-typedef struct wf_graph wf_graph;
-typedef struct wf_node wf_node;
 
 enum { WF_MAX_OPERANDS = 8 };
 
@@ -33,6 +32,9 @@ typedef union wf_element {
     uint64_t natural;
 } wf_element;
 
+/* Sets the gradient of each input of a MARK, or leaves it NULL for none. */
+typedef void wf_derivative(wf_node *mark, wf_node *cotangent, wf_node **gradients);
+
 /* IOTA is i64 and of rank 1: element i is i. RESHAPE keeps row-major order. Neither has attributes. */
 typedef union wf_attributes {
     /* INPUT. Strides count elements, and may be zero or negative. */
@@ -41,7 +43,7 @@ typedef union wf_attributes {
         int64_t strides[WF_MAX_RANK];
     } input;
 
-    /* CONSTANT: row-major data, shared by a graph and its copies. */
+    /* CONSTANT: row-major data from wf_constant, shared by a graph and its copies. */
     struct {
         const void *data;
         wf_digest digest;
@@ -106,6 +108,15 @@ typedef union wf_attributes {
         double scale;
         bool causal;
     } attention;
+
+    /* MARK(value, inputs...): the value, whose gradient goes to the inputs by `derivative`. The other
+     * fields are for that function. wf_graph_rewrite removes marks, so the planner never sees one. */
+    struct {
+        wf_derivative *derivative;
+        wf_gradient_rule rule;
+        void *context;
+        int64_t tag;
+    } mark;
 } wf_attributes;
 
 /* The outermost API call that made a node. Errors and reports use its name, and unfused execution
@@ -113,6 +124,7 @@ typedef union wf_attributes {
 typedef struct wf_call {
     const char *name; /* static */
     int32_t serial;
+    bool gradient; /* the node is part of that call's gradient */
 } wf_call;
 
 struct wf_node {
