@@ -13,6 +13,8 @@ struct wf_options {
     int32_t threads;
 };
 
+extern const wf_options wf_default_options;
+
 /* A launch, ready to go. */
 typedef struct wf_step {
     const wf_launch *launch;
@@ -49,13 +51,16 @@ typedef struct wf_stream_functions {
     wf_status (*copy)(wf_device *device, void *stream, void *to, const void *from, size_t bytes);
     wf_status (*upload)(wf_device *device, void *stream, void *to, const void *from, size_t bytes);
     wf_status (*zero)(wf_device *device, void *stream, void *to, size_t bytes);
+
+    /* Refuses a caller's memory that kernels cannot address. */
+    wf_status (*admit)(wf_device *device, const void *memory, bool pinned);
 } wf_stream_functions;
 
 typedef struct wf_backend {
     const char *name;
     wf_device_kind kind;
 
-    /* Sets the device's target, hardware, memory_bytes and state. `close` may be NULL. */
+    /* Sets the device's target, hardware, pool_bytes and state. `close` may be NULL. */
     wf_status (*open)(wf_device *device);
     void (*close)(wf_device *device);
 
@@ -76,8 +81,11 @@ typedef struct wf_backend {
     void *(*find)(wf_device *device, void *module, const char *kernel);
     void (*unload)(wf_device *device, void *module);
 
-    /* `prepare` and `discard` may be NULL. `discard` follows even a failed `prepare`, and no run is then in
-     * flight. */
+    /* Loads what library launches need, or says that it is missing. Asked only once a program has one. */
+    bool (*open_library)(void);
+
+    /* `prepare` and `discard` may be NULL. `discard` is called if there is a state, even after a failed
+     * `prepare`, and with no run in flight. */
     wf_status (*prepare)(wf_executable *executable);
     wf_status (*run)(wf_executable *executable, void *stream);
     void (*discard)(wf_executable *executable);

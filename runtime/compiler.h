@@ -27,7 +27,4 @@ wf_compiler wf_host_compiler(wf_arena *arena, const char *const *command);
 /* NVRTC, making a cubin; `architecture` is 90 for sm_90. Only where WF_CUDA is 1. */
 wf_compiler wf_nvrtc_compiler(wf_arena *arena, int32_t architecture, bool fast_math);
 
-/* Tells an installed file from its other versions without reading it; NULL if there is no such file. */
-const char *wf_file_identity(wf_arena *arena, const char *path);
-
 #endif

@@ -57,7 +57,8 @@ WF_API wf_status wf_queue_after(wf_queue *queue, wf_queue *earlier);
 WF_API void *wf_queue_stream(const wf_queue *queue);
 
 /* wf_queue_after between a queue and one of the caller's CUDA streams, in either direction. NULL or 1 is
- * the legacy default stream, and 2 the per-thread one. On other devices there is nothing to wait for. */
+ * the legacy default stream, and 2 the per-thread one; to wait for every stream of the device's
+ * context, give -1 to wf_queue_after_stream. On other devices there is nothing to wait for. */
 WF_API wf_status wf_queue_after_stream(wf_queue *queue, void *stream);
 WF_API wf_status wf_queue_before_stream(wf_queue *queue, void *stream);
 

@@ -39,6 +39,10 @@ WF_API wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_op
 /* The same, for a plan that runs on `queue` and makes its tensors there. */
 WF_API wf_plan *wf_compile_on(const wf_graph *graph, wf_queue *queue, const wf_options *options);
 
+/* Another instance, with nothing bound, that shares the plan's kernels and constants and can run at the
+ * same time. NULL is the plan's own queue. */
+WF_API wf_plan *wf_plan_clone(const wf_plan *plan, wf_queue *queue);
+
 /* Waits for the plan's runs. */
 WF_API void wf_plan_free(wf_plan *plan);
 

@@ -1,6 +1,6 @@
 /* Tensors: typed, strided views of memory that a device can reach.
  *
- * A tensor belongs to the queue that it was made on, and its writes, reads and incoming copies take effect
+ * A tensor belongs to the queue that it was made on, and its writes, reads and copies take effect
  * in that queue's order. When another queue first uses its memory, that queue waits for the work then on
  * the tensor's own; from there on, order the two with wf_queue_after.
  *
@@ -70,8 +70,8 @@ WF_API wf_device *wf_tensor_device(const wf_tensor *tensor);
 WF_API wf_status wf_tensor_write(wf_tensor *tensor, const void *source, size_t bytes);
 WF_API wf_status wf_tensor_read(const wf_tensor *tensor, void *destination, size_t bytes);
 
-/* Copies between tensors of one type and shape that do not overlap, on the destination's queue and after
- * the work now on the source's. Between row-major tensors of one device it does not block. */
+/* Copies between tensors of one type and shape that do not overlap, in the order of both their
+ * queues. Between row-major tensors of one device it does not block. */
 WF_API wf_status wf_tensor_copy(wf_tensor *destination, const wf_tensor *source);
 
 #ifdef __cplusplus

@@ -1,0 +1,156 @@
+/* The back ends that live in host memory: the CPU, which runs generated C, and the reference device. Both
+ * finish their work before they return. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/integer.h"
+#include "runtime/blas.h"
+#include "runtime/device.h"
+#include "runtime/files.h"
+
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, POOL_BYTES = 1 << 30 };
+
+/* OpenMP's threads do not survive a fork, and a child that counted on them would wait for ever. Dismissed
+ * beforehand, they are started afresh on both sides. */
+static void dismiss_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+
+static void watch_for_forks(void) { pthread_atfork(dismiss_threads, NULL, NULL); }
+
+static wf_status open_cpu(wf_device *device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_forks);
+    device->target = wf_cpu_target();
+    device->target.library = true;
+    device->pool_bytes = POOL_BYTES;
+    int threads = omp_get_max_threads();
+    snprintf(device->hardware, sizeof device->hardware, "the CPU, with %d thread%s", threads,
+             threads == 1 ? "" : "s");
+    return WF_OK;
+}
+
+static wf_status open_reference(wf_device *device) {
+    device->pool_bytes = POOL_BYTES;
+    snprintf(device->hardware, sizeof device->hardware, "the reference evaluator, on one CPU thread");
+    return WF_OK;
+}
+
+static void *allocate(wf_device *device, size_t bytes, bool pinned) {
+    (void)device, (void)pinned;
+    bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
+    void *memory;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, bytes))
+        return wf_fail(WF_ERROR_MEMORY, "out of host memory for %zu bytes", bytes), NULL;
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void deallocate(wf_device *device, void *memory, bool pinned) {
+    (void)device, (void)pinned;
+    free(memory);
+}
+
+/* Never -ffast-math, which would switch the whole process to flushing denormals. */
+static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
+    (void)device;
+    /* clang-format off */
+    const char *const command[] = {
+        "cc", "-std=gnu17", "-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math",
+        target->fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
+        "-pipe", "-fPIC", "-shared", "-xc", "-",
+#ifdef __x86_64__
+        "-mprefer-vector-width=512", "-lmvec",
+#endif
+        "-lm", NULL};
+    /* clang-format on */
+    return wf_host_compiler(arena, command);
+}
+
+/* The loader needs a file, and takes a path that it has seen before for the same library. */
+static void *load(wf_device *device, const wf_binary *binary) {
+    (void)device;
+    static atomic_uint serial;
+    char name[32];
+    snprintf(name, sizeof name, "kernels-%u.so", atomic_fetch_add(&serial, 1));
+    wf_scratch_file scratch;
+    if (wf_scratch_file_open(&scratch, name)) return NULL;
+
+    void *library = NULL;
+    int file = open(scratch.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+    if (file < 0 || !wf_file_write(file, binary->bytes, binary->size))
+        wf_fail(WF_ERROR_FILE, "cannot write %s (TMPDIR chooses another place): %m", scratch.path);
+    else if (!(library = dlopen(scratch.path, RTLD_NOW | RTLD_LOCAL)))
+        wf_fail(WF_ERROR_COMPILER, "cannot load kernels (TMPDIR must allow execution): %s", dlerror());
+    if (file >= 0) close(file);
+    wf_scratch_file_remove(&scratch);
+    return library;
+}
+
+static void *find(wf_device *device, void *library, const char *kernel) {
+    (void)device;
+    void *function = dlsym(library, kernel);
+    if (!function) wf_fail(WF_ERROR_COMPILER, "the compiler left out the kernel %s", kernel);
+    return function;
+}
+
+static void unload(wf_device *device, void *library) {
+    (void)device;
+    dlclose(library);
+}
+
+/* Every region has the same team, since OpenMP ends and restarts threads when its size changes. */
+static void run_kernel(const wf_step *step, int threads) {
+    void (*kernel)(void *const *, int64_t) = (void (*)(void *const *, int64_t))step->function;
+    void *const *pointers = step->pointers;
+    int64_t blocks = step->launch->blocks;
+    if (!step->launch->parallel || threads == 1 || blocks == 1) {
+        for (int64_t block = 0; block < blocks; block++) kernel(pointers, block);
+    } else if (step->launch->tasks.count == 1) {
+        /* Equal blocks are split the same way in each launch, so data stays in one core's cache. */
+#pragma omp parallel for schedule(static) num_threads(threads)
+        for (int64_t block = 0; block < blocks; block++) kernel(pointers, block);
+    } else {
+        int64_t chunk = wf_div_up(blocks, 16 * (int64_t)threads);
+#pragma omp parallel for schedule(dynamic, chunk) num_threads(threads)
+        for (int64_t block = 0; block < blocks; block++) kernel(pointers, block);
+    }
+}
+
+static wf_status run(wf_executable *executable, void *stream) {
+    (void)stream;
+    int threads = executable->options.threads ? executable->options.threads : omp_get_max_threads();
+    WF_EACH (step, executable->steps) {
+        if (step->launch->library)
+            wf_blas_matmul(step->launch->library, step->pointers, threads);
+        else
+            run_kernel(step, threads);
+    }
+    return WF_OK;
+}
+
+const wf_backend wf_cpu_backend = {
+    .name = "cpu",
+    .kind = WF_DEVICE_CPU,
+    .open = open_cpu,
+    .allocate = allocate,
+    .deallocate = deallocate,
+    .compiler = choose_compiler,
+    .source = wf_program_source,
+    .load = load,
+    .find = find,
+    .unload = unload,
+    .open_library = wf_blas_open,
+    .run = run,
+};
+
+const wf_backend wf_reference_backend = {
+    .name = "reference",
+    .kind = WF_DEVICE_REFERENCE,
+    .open = open_reference,
+    .allocate = allocate,
+    .deallocate = deallocate,
+};

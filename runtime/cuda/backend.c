@@ -1,0 +1,233 @@
+/* The CUDA back end's devices, memory, streams and modules. Addresses are unified, so one pointer type
+ * serves for the device's memory and the host's. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "runtime/cuda/cublas.h"
+#include "runtime/cuda/replay.h"
+
+static wf_status describe(wf_device *device, wf_gpu *gpu) {
+    int count = 0;
+    wf_status status = WF_CU(DeviceGetCount, &count);
+    if (status) return status;
+    if (device->ordinal >= count)
+        return wf_fail(WF_ERROR_DEVICE, "there is no %s: CUDA sees %d device%s", device->name, count,
+                       count == 1 ? "" : "s");
+
+    int major = 0, minor = 0, processors = 0, shared_bytes = 0;
+    const struct {
+        int *value;
+        CUdevice_attribute attribute;
+    } queries[] = {{&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+                   {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+                   {&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+                   {&shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN}};
+    char model[96];
+    size_t memory_bytes = 0;
+    status = WF_CU(DeviceGet, &gpu->handle, device->ordinal);
+    if (!status) status = WF_CU(DeviceGetName, model, sizeof model, gpu->handle);
+    if (!status) status = WF_CU(DeviceTotalMem, &memory_bytes, gpu->handle);
+    for (int i = 0; i < WF_COUNT(queries) && !status; i++)
+        status = WF_CU(DeviceGetAttribute, queries[i].value, queries[i].attribute, gpu->handle);
+    if (status) return status;
+
+    gpu->architecture = 10 * major + minor;
+    if (gpu->architecture < 80)
+        return wf_fail(WF_ERROR_DEVICE, "the %s is sm_%d, and weft needs sm_80 or later", model,
+                       gpu->architecture);
+    snprintf(device->hardware, sizeof device->hardware, "%s (sm_%d, %d multiprocessors, %zu GiB)", model,
+             gpu->architecture, processors, (memory_bytes + (1 << 29)) >> 30);
+    device->target = wf_cuda_target(gpu->architecture, processors, shared_bytes);
+    device->target.library = true;
+    device->pool_bytes = memory_bytes / 16;
+    return WF_OK;
+}
+
+static wf_status open_gpu(wf_device *device) {
+    wf_gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu) return wf_fail_out_of_memory();
+    wf_status status = wf_driver_open();
+    if (!status) status = describe(device, gpu);
+    if (!status) status = WF_CU(DevicePrimaryCtxRetain, &gpu->context, gpu->handle);
+    if (status) return free(gpu), status;
+    device->state = gpu;
+    return WF_OK;
+}
+
+static void close_gpu(wf_device *device) {
+    wf_cublas_close(device);
+    wf_cu.DevicePrimaryCtxRelease(wf_gpu_of(device)->handle);
+    free(device->state);
+}
+
+/* Memory */
+
+static void *allocate(wf_device *device, size_t bytes, bool pinned) {
+    WF_IN_CONTEXT(device);
+    void *host = NULL;
+    CUdeviceptr address = 0;
+    wf_status status = pinned ? WF_CU(MemHostAlloc, &host, bytes, CU_MEMHOSTALLOC_DEVICEMAP)
+                              : WF_CU(MemAlloc, &address, bytes);
+    if (status)
+        return wf_fail(status, "%s cannot allocate %zu bytes: %s", device->name, bytes, wf_last_error()),
+               NULL;
+    return pinned ? host : (void *)address;
+}
+
+static void deallocate(wf_device *device, void *memory, bool pinned) {
+    WF_IN_CONTEXT(device);
+    if (pinned)
+        wf_cu.MemFreeHost(memory);
+    else
+        wf_cu.MemFree((CUdeviceptr)memory);
+}
+
+/* 0 for memory that CUDA does not know. */
+static unsigned memory_type(const void *memory) {
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void *result = &type;
+    wf_cu.PointerGetAttributes(1, &attribute, &result, (CUdeviceptr)memory);
+    return type;
+}
+
+/* A kernel that touched any other memory would spoil the context for the whole process. */
+static wf_status admit(wf_device *device, const void *memory, bool pinned) {
+    WF_IN_CONTEXT(device);
+    CUdeviceptr seen = 0;
+    if (wf_cu.PointerGetAttribute(&seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)memory) ||
+        seen != (CUdeviceptr)memory)
+        return wf_fail(WF_ERROR_ARGUMENT, "%s cannot address %p: wrap device or pinned memory, or copy it",
+                       device->name, memory);
+    if (pinned && memory_type(memory) != CU_MEMORYTYPE_HOST)
+        return wf_fail(WF_ERROR_ARGUMENT, "%p is not pinned host memory", memory);
+    return WF_OK;
+}
+
+static wf_status copy(wf_device *device, void *stream, void *to, const void *from, size_t bytes) {
+    WF_IN_CONTEXT(device);
+    return WF_CU(MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+}
+
+/* The driver stages pageable memory before it returns, but reads memory that it knows only later. */
+static wf_status upload(wf_device *device, void *stream, void *to, const void *from, size_t bytes) {
+    WF_IN_CONTEXT(device);
+    wf_status status = copy(device, stream, to, from, bytes);
+    return status || !memory_type(from) ? status : WF_CU(StreamSynchronize, stream);
+}
+
+static wf_status zero(wf_device *device, void *stream, void *to, size_t bytes) {
+    WF_IN_CONTEXT(device);
+    return WF_CU(MemsetD8Async, (CUdeviceptr)to, 0, bytes, stream);
+}
+
+/* Streams and events. A failed device counts as idle, so that whoever waits next hears of it. */
+
+static wf_status create_stream(wf_device *device, int32_t priority, void **stream) {
+    WF_IN_CONTEXT(device);
+    int least = 0, greatest = 0; /* CUDA's lower numbers are the more urgent */
+    CUstream created = NULL;
+    wf_status status = WF_CU(CtxGetStreamPriorityRange, &least, &greatest);
+    int clamped = (int)wf_within(-(int64_t)priority, greatest, least);
+    if (!status) status = WF_CU(StreamCreateWithPriority, &created, CU_STREAM_NON_BLOCKING, clamped);
+    *stream = created;
+    return status;
+}
+
+static void destroy_stream(wf_device *device, void *stream) {
+    WF_IN_CONTEXT(device);
+    wf_cu.StreamDestroy(stream);
+}
+
+static wf_status wait_for_stream(wf_device *device, void *stream) {
+    WF_IN_CONTEXT(device);
+    return WF_CU(StreamSynchronize, stream);
+}
+
+static bool idle(wf_device *device, void *stream) {
+    WF_IN_CONTEXT(device);
+    return wf_cu.StreamQuery(stream) != CUDA_ERROR_NOT_READY;
+}
+
+static wf_status record(wf_device *device, void *stream, void **event) {
+    WF_IN_CONTEXT(device);
+    CUevent made = *event;
+    wf_status status = made ? WF_OK : WF_CU(EventCreate, &made, CU_EVENT_DISABLE_TIMING);
+    if (status) return status;
+    *event = made;
+    if ((intptr_t)stream == -1) return WF_CU(CtxRecordEvent, wf_gpu_of(device)->context, made);
+    return WF_CU(EventRecord, made, stream);
+}
+
+static wf_status follow(wf_device *device, void *stream, void *event) {
+    WF_IN_CONTEXT(device);
+    return WF_CU(StreamWaitEvent, stream, event, CU_EVENT_WAIT_DEFAULT);
+}
+
+static bool passed(wf_device *device, void *event) {
+    WF_IN_CONTEXT(device);
+    return wf_cu.EventQuery(event) == CUDA_SUCCESS;
+}
+
+static void forget(wf_device *device, void *event) {
+    WF_IN_CONTEXT(device);
+    wf_cu.EventDestroy(event);
+}
+
+/* Kernels */
+
+static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
+    return wf_nvrtc_compiler(arena, wf_gpu_of(device)->architecture, target->fast_math);
+}
+
+static void *load(wf_device *device, const wf_binary *binary) {
+    WF_IN_CONTEXT(device);
+    CUmodule module;
+    return WF_CU(ModuleLoadData, &module, binary->bytes) ? NULL : module;
+}
+
+static void *find(wf_device *device, void *module, const char *kernel) {
+    WF_IN_CONTEXT(device);
+    CUfunction function;
+    return WF_CU(ModuleGetFunction, &function, module, kernel) ? NULL : function;
+}
+
+static void unload(wf_device *device, void *module) {
+    WF_IN_CONTEXT(device);
+    wf_cu.ModuleUnload(module);
+}
+
+static const wf_stream_functions stream_functions = {
+    .create = create_stream,
+    .destroy = destroy_stream,
+    .wait = wait_for_stream,
+    .idle = idle,
+    .record = record,
+    .follow = follow,
+    .passed = passed,
+    .forget = forget,
+    .copy = copy,
+    .upload = upload,
+    .zero = zero,
+    .admit = admit,
+};
+
+const wf_backend wf_cuda_backend = {
+    .name = "cuda",
+    .kind = WF_DEVICE_CUDA,
+    .open = open_gpu,
+    .close = close_gpu,
+    .allocate = allocate,
+    .deallocate = deallocate,
+    .streams = &stream_functions,
+    .compiler = choose_compiler,
+    .source = wf_program_source,
+    .load = load,
+    .find = find,
+    .unload = unload,
+    .open_library = wf_cublas_open,
+    .prepare = wf_replay_prepare,
+    .run = wf_replay_run,
+    .discard = wf_replay_discard,
+};

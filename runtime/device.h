@@ -1,0 +1,114 @@
+/* Devices and queues from the inside.
+ *
+ * Locks guard short steps, never a compile, a wait or a caller's callback. A device's lock is taken
+ * before a queue's. */
+#ifndef WF_RUNTIME_DEVICE_H
+#define WF_RUNTIME_DEVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "runtime/backend.h"
+#include "runtime/storage.h"
+
+/* A plan's fault word, which its queue looks at after each wait. */
+typedef struct wf_watch {
+    struct wf_watch *next;
+    int32_t *word;
+    const wf_program *program;
+} wf_watch;
+
+struct wf_queue {
+    wf_device *device;
+    void *stream;
+    uint64_t serial;           /* never reused on the device */
+    wf_queue *next;            /* under the device's lock */
+    atomic_int references;     /* the default queue uses its device's */
+    _Atomic uint64_t enqueued; /* counts work, just after it is queued */
+
+    pthread_mutex_t lock; /* for the rest */
+    uint64_t finished;    /* a value of `enqueued` that the stream is known to have passed */
+    struct wf_fence *oldest_fence, *newest_fence, *spare_fences;
+    void *link; /* the event that orders it against other streams */
+    wf_watch *watches;
+    char fault[64]; /* the op that is yet to be reported, if any */
+    wf_pool pool;
+};
+
+enum { WF_CONSTANT_BUCKETS = 256 };
+
+struct wf_device {
+    const wf_backend *backend;
+    int32_t ordinal;
+    atomic_int references;
+    wf_device *next; /* among the open devices */
+    char name[32];
+    char explained[512]; /* the hardware, and why "auto" chose it */
+    _Atomic(const char *) description;
+    wf_queue queue;
+
+    /* Set by the back end. */
+    wf_target target;
+    char hardware[192];
+    size_t pool_bytes; /* the most freed memory that one queue keeps */
+    void *state;
+
+    pthread_mutex_t lock; /* for the rest, and for every storage's guests */
+    wf_queue *queues;     /* the default one included */
+    uint64_t queue_serial;
+    struct wf_module *modules;
+    struct wf_stored_constant *constants[WF_CONSTANT_BUCKETS];
+};
+
+/* Takes a reference, unless the last one has already gone. */
+static inline bool wf_revive(atomic_int *references) {
+    int seen = atomic_load(references);
+    while (seen && !atomic_compare_exchange_weak(references, &seen, seen + 1)) continue;
+    return seen;
+}
+
+/* Takes `item` out of a list that holds it and is linked by `next`. */
+#define WF_UNLINK(head, item)                                                                                \
+    do {                                                                                                     \
+        __typeof__(item) *link = &(head);                                                                    \
+        while (*link != (item)) link = &(*link)->next;                                                       \
+        *link = (item)->next;                                                                                \
+    } while (0)
+
+/* Fails, naming the calling function, if a handle or pointer is NULL. */
+#define WF_MISSING(pointer) (!(pointer) && (wf_fail_missing(__func__, #pointer), true))
+void wf_fail_missing(const char *function, const char *argument);
+
+wf_status wf_queue_start(wf_queue *queue, wf_device *device, int32_t priority);
+void wf_queue_end(wf_queue *queue);
+wf_queue *wf_queue_retain(wf_queue *queue);
+void wf_queue_release(wf_queue *queue);
+
+/* The live queue with that serial, or NULL. Hold the device's lock. */
+wf_queue *wf_queue_find(const wf_device *device, uint64_t serial);
+
+/* Visits every queue, with no lock held, until a visit fails. */
+wf_status wf_device_each_queue(wf_device *device, wf_status (*visit)(wf_queue *queue));
+
+/* Notes the outcome of putting work on the stream. Even a failure may have queued some. */
+static inline wf_status wf_queue_enqueued(wf_queue *queue, wf_status status) {
+    atomic_fetch_add(&queue->enqueued, 1);
+    return status;
+}
+
+/* wf_queue_wait, leaving any fault to be reported later. */
+wf_status wf_queue_finish(wf_queue *queue);
+
+/* Delays the storage's settling until the work now on the queue is finished. False if that cannot be
+ * arranged, which leaves the caller to wait. */
+bool wf_queue_fence(wf_queue *queue, wf_storage *storage);
+
+/* Settles the storage behind the fences that the stream has passed. */
+void wf_queue_collect(wf_queue *queue);
+
+/* A fault that is still unreported when its watch ends stays with the queue. */
+void wf_queue_watch(wf_queue *queue, wf_watch *watch);
+void wf_queue_unwatch(wf_queue *queue, wf_watch *watch);
+void wf_queue_note_fault(wf_queue *queue, const char *op);
+
+#endif

@@ -1,0 +1,25 @@
+/* Whole files, for the compilers and their cache. A failure leaves its cause in errno. */
+#ifndef WF_RUNTIME_FILES_H
+#define WF_RUNTIME_FILES_H
+
+#include <limits.h>
+
+#include "runtime/compiler.h"
+
+/* From the start, whatever the file's position. A zero follows the bytes. */
+bool wf_file_read(int file, wf_binary *contents);
+bool wf_file_write(int file, const void *bytes, size_t size);
+
+/* Tells an installed file from its other versions without reading it; NULL if there is no such file.
+ * Use it under wf_arena_try. */
+const char *wf_file_identity(wf_arena *arena, const char *path);
+
+/* A place for one file, in a new private folder under TMPDIR. */
+typedef struct wf_scratch_file {
+    char folder[PATH_MAX - 64], path[PATH_MAX];
+} wf_scratch_file;
+
+wf_status wf_scratch_file_open(wf_scratch_file *scratch, const char *name);
+void wf_scratch_file_remove(const wf_scratch_file *scratch);
+
+#endif

@@ -1,0 +1,210 @@
+/* Kernels are dealt into translation units, one to a thread, since starting a compiler costs as much as
+ * several kernels. Each unit is looked for among the device's modules, then on disk, and else compiled. */
+#include "runtime/modules.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+#include "runtime/cache.h"
+#include "runtime/device.h"
+
+enum {
+    IDLE_MODULES = 64,
+
+    /* Compile time, counted in bytes of source. */
+    KERNEL_COST = 1000,
+    UNIT_COST = 6000,
+};
+
+/* A device lists its modules with the most recently released first. */
+typedef struct wf_module {
+    struct wf_module *next;
+    wf_digest key;
+    void *handle;
+    int32_t users;
+} wf_module;
+
+typedef struct unit {
+    WF_ARRAY(int32_t) kernels;
+    int64_t cost;
+    const wf_compiler *compiler;
+    const char *source;
+    wf_digest key;
+
+    pthread_t thread;
+    bool threaded;
+    wf_binary binary;
+    wf_status status;
+    char error[2048];
+} unit;
+
+typedef struct build {
+    wf_device *device;
+    const wf_program *program;
+    wf_arena arena;
+    wf_compiler compiler;
+    unit *units;
+    int32_t count;
+} build;
+
+typedef struct costed {
+    int64_t cost;
+    int32_t kernel;
+} costed;
+
+static int dearest_first(const void *left, const void *right) {
+    const costed *a = left, *b = right;
+    return a->cost != b->cost ? (a->cost < b->cost) - (a->cost > b->cost) : a->kernel - b->kernel;
+}
+
+static int processor_count(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) ? WF_MOST_MODULES : CPU_COUNT(&allowed);
+}
+
+static void deal_kernels(build *self) {
+    int32_t count = self->program->kernels.count;
+    costed *kernels = WF_NEW(&self->arena, costed, count);
+    int64_t total = 0;
+    for (int32_t i = 0; i < count; i++) {
+        kernels[i] = (costed){KERNEL_COST + (int64_t)strlen(self->program->kernels.items[i].source), i};
+        total += kernels[i].cost;
+    }
+    qsort(kernels, (size_t)count, sizeof *kernels, dearest_first);
+
+    int64_t most = wf_least(wf_least(count, WF_MOST_MODULES), processor_count());
+    self->count = (int32_t)wf_within(total / UNIT_COST, 1, most);
+    self->units = WF_NEW(&self->arena, unit, self->count);
+    for (int32_t i = 0; i < count; i++) {
+        unit *lightest = self->units;
+        for (int32_t other = 1; other < self->count; other++)
+            if (self->units[other].cost < lightest->cost) lightest = &self->units[other];
+        WF_PUSH(&self->arena, lightest->kernels, kernels[i].kernel);
+        lightest->cost += kernels[i].cost;
+    }
+}
+
+static void write_units(void *context) {
+    build *self = context;
+    const wf_backend *backend = self->device->backend;
+    self->compiler = backend->compiler(self->device, &self->program->target, &self->arena);
+    deal_kernels(self);
+    for (unit *each = self->units; each < self->units + self->count; each++) {
+        wf_text source = {.arena = &self->arena};
+        backend->source(self->program, each->kernels.items, each->kernels.count, &source);
+        each->compiler = &self->compiler;
+        each->source = wf_text_string(&source);
+        each->key = wf_cache_key(each->compiler, each->source);
+    }
+}
+
+static wf_module *find_module(wf_device *device, wf_digest key) {
+    pthread_mutex_lock(&device->lock);
+    wf_module *module = device->modules;
+    while (module && memcmp(&module->key, &key, sizeof key) != 0) module = module->next;
+    if (module) module->users++;
+    pthread_mutex_unlock(&device->lock);
+    return module;
+}
+
+static wf_module *load_module(wf_device *device, const unit *compiled) {
+    if (compiled->status) return wf_fail(compiled->status, "%s", compiled->error), NULL;
+    wf_module *module = malloc(sizeof *module);
+    if (!module) return wf_fail_out_of_memory(), NULL;
+    void *handle = device->backend->load(device, &compiled->binary);
+    if (!handle) return free(module), NULL;
+    pthread_mutex_lock(&device->lock);
+    *module = (wf_module){.next = device->modules, .key = compiled->key, .handle = handle, .users = 1};
+    device->modules = module;
+    pthread_mutex_unlock(&device->lock);
+    return module;
+}
+
+static void *compile_unit(void *context) {
+    unit *self = context;
+    self->status = wf_cache_compile(self->compiler, self->source, &self->binary);
+    if (self->status) snprintf(self->error, sizeof self->error, "%s", wf_last_error());
+    return NULL;
+}
+
+/* The calling thread takes the first missing unit, and any for which no thread can be had. */
+static void compile_missing(build *self, const wf_modules *modules) {
+    bool first = true;
+    for (int32_t i = 0; i < self->count; i++) {
+        unit *each = &self->units[i];
+        if (modules->items[i]) continue;
+        each->threaded = !first && !pthread_create(&each->thread, NULL, compile_unit, each);
+        first = false;
+    }
+    for (int32_t i = 0; i < self->count; i++)
+        if (!modules->items[i] && !self->units[i].threaded) compile_unit(&self->units[i]);
+    for (int32_t i = 0; i < self->count; i++)
+        if (self->units[i].threaded) pthread_join(self->units[i].thread, NULL);
+}
+
+static wf_status link_unit(build *self, const unit *each, wf_module **module, void **functions) {
+    if (!*module && !(*module = load_module(self->device, each))) return wf_last_status();
+    WF_EACH (kernel, each->kernels) {
+        const char *name = self->program->kernels.items[*kernel].name;
+        functions[*kernel] = self->device->backend->find(self->device, (*module)->handle, name);
+        if (!functions[*kernel]) return wf_last_status();
+    }
+    return WF_OK;
+}
+
+wf_status wf_modules_load(wf_modules *modules, wf_device *device, const wf_program *program,
+                          void **functions) {
+    if (!program->kernels.count) return WF_OK;
+    build self = {.device = device, .program = program};
+    wf_status status = wf_arena_try(&self.arena, write_units, &self);
+    if (!status) {
+        for (int32_t i = 0; i < self.count; i++) modules->items[i] = find_module(device, self.units[i].key);
+        compile_missing(&self, modules);
+        for (int32_t i = 0; i < self.count; i++) {
+            if (!status) status = link_unit(&self, &self.units[i], &modules->items[i], functions);
+            free(self.units[i].binary.bytes);
+        }
+    }
+    wf_arena_free(&self.arena);
+    return status;
+}
+
+static void unload_idle(wf_device *device, int32_t keep) {
+    wf_module *evicted = NULL;
+    pthread_mutex_lock(&device->lock);
+    for (wf_module **link = &device->modules, *module; (module = *link);) {
+        if (module->users || keep-- > 0) {
+            link = &module->next;
+            continue;
+        }
+        *link = module->next;
+        module->next = evicted;
+        evicted = module;
+    }
+    pthread_mutex_unlock(&device->lock);
+    for (wf_module *next; evicted; evicted = next) {
+        next = evicted->next;
+        device->backend->unload(device, evicted->handle);
+        free(evicted);
+    }
+}
+
+void wf_modules_release(wf_modules *modules, wf_device *device) {
+    pthread_mutex_lock(&device->lock);
+    for (int32_t i = 0; i < WF_MOST_MODULES; i++) {
+        wf_module *module = modules->items[i];
+        if (!module) continue;
+        module->users--;
+        WF_UNLINK(device->modules, module);
+        module->next = device->modules;
+        device->modules = module;
+    }
+    pthread_mutex_unlock(&device->lock);
+    *modules = (wf_modules){0};
+    unload_idle(device, IDLE_MODULES);
+}
+
+void wf_modules_clear(wf_device *device) { unload_idle(device, 0); }

@@ -1,0 +1,248 @@
+/* Queues: their lifetimes and order, the fences that keep freed memory from reuse while work may touch it,
+ * and the reporting of index faults. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/device.h"
+
+typedef struct wf_fence {
+    struct wf_fence *next;
+    wf_storage *storage;
+    uint64_t enqueued; /* passed once the queue's `finished` reaches this */
+    void *event;       /* recorded unless the fence before has the same count */
+} wf_fence;
+
+static bool is_default(const wf_queue *queue) { return queue == &queue->device->queue; }
+
+static atomic_int *references(wf_queue *queue) {
+    return is_default(queue) ? &queue->device->references : &queue->references;
+}
+
+wf_status wf_queue_start(wf_queue *queue, wf_device *device, int32_t priority) {
+    const wf_stream_functions *streams = device->backend->streams;
+    wf_status status = streams ? streams->create(device, priority, &queue->stream) : WF_OK;
+    if (status) return status;
+    queue->device = device;
+    queue->references = 1;
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_mutex_lock(&device->lock);
+    queue->serial = ++device->queue_serial;
+    queue->next = device->queues;
+    device->queues = queue;
+    pthread_mutex_unlock(&device->lock);
+    return WF_OK;
+}
+
+void wf_queue_end(wf_queue *queue) {
+    wf_device *device = queue->device;
+    const wf_stream_functions *streams = device->backend->streams;
+    if (streams) streams->wait(device, queue->stream);
+    pthread_mutex_lock(&device->lock);
+    WF_UNLINK(device->queues, queue);
+    pthread_mutex_unlock(&device->lock);
+
+    queue->finished = UINT64_MAX;
+    wf_queue_collect(queue);
+    wf_pool_empty(queue);
+    if (streams) {
+        for (wf_fence *fence = queue->spare_fences, *next; fence; fence = next) {
+            next = fence->next;
+            if (fence->event) streams->forget(device, fence->event);
+            free(fence);
+        }
+        if (queue->link) streams->forget(device, queue->link);
+        streams->destroy(device, queue->stream);
+    }
+    pthread_mutex_destroy(&queue->lock);
+}
+
+wf_queue *wf_queue_new(wf_device *device, int32_t priority) {
+    if (WF_MISSING(device)) return NULL;
+    wf_queue *queue = calloc(1, sizeof *queue);
+    if (!queue) return wf_fail_out_of_memory(), NULL;
+    if (wf_queue_start(queue, device, priority)) return free(queue), NULL;
+    atomic_fetch_add(&device->references, 1);
+    return queue;
+}
+
+wf_queue *wf_queue_retain(wf_queue *queue) {
+    atomic_fetch_add(references(queue), 1);
+    return queue;
+}
+
+void wf_queue_release(wf_queue *queue) {
+    wf_device *device = queue->device;
+    if (!is_default(queue)) {
+        if (atomic_fetch_sub(&queue->references, 1) > 1) return;
+        wf_queue_end(queue);
+        free(queue);
+    }
+    wf_device_close(device);
+}
+
+void wf_queue_free(wf_queue *queue) {
+    if (queue && !is_default(queue)) wf_queue_release(queue);
+}
+
+wf_queue *wf_queue_find(const wf_device *device, uint64_t serial) {
+    wf_queue *queue = device->queues;
+    while (queue && queue->serial != serial) queue = queue->next;
+    return queue;
+}
+
+wf_status wf_device_each_queue(wf_device *device, wf_status (*visit)(wf_queue *queue)) {
+    /* The list runs from the greatest serial down, so a serial is a place in it that survives changes. */
+    for (uint64_t below = UINT64_MAX;;) {
+        pthread_mutex_lock(&device->lock);
+        wf_queue *queue = device->queues;
+        while (queue && !(queue->serial < below && wf_revive(references(queue)))) queue = queue->next;
+        pthread_mutex_unlock(&device->lock);
+        if (!queue) return WF_OK;
+        below = queue->serial;
+        wf_status status = visit(queue);
+        wf_queue_release(queue);
+        if (status) return status;
+    }
+}
+
+wf_device *wf_queue_device(const wf_queue *queue) { return WF_MISSING(queue) ? NULL : queue->device; }
+
+void *wf_queue_stream(const wf_queue *queue) { return WF_MISSING(queue) ? NULL : queue->stream; }
+
+/* Order */
+
+static wf_status link_streams(wf_queue *queue, void *earlier, void *later) {
+    const wf_stream_functions *streams = queue->device->backend->streams;
+    if (!streams || earlier == later) return WF_OK;
+    pthread_mutex_lock(&queue->lock);
+    wf_status status = streams->record(queue->device, earlier, &queue->link);
+    if (!status) status = streams->follow(queue->device, later, queue->link);
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}
+
+wf_status wf_queue_after_stream(wf_queue *queue, void *stream) {
+    if (WF_MISSING(queue)) return WF_ERROR_ARGUMENT;
+    return wf_queue_enqueued(queue, link_streams(queue, stream, queue->stream));
+}
+
+wf_status wf_queue_before_stream(wf_queue *queue, void *stream) {
+    if (WF_MISSING(queue)) return WF_ERROR_ARGUMENT;
+    if ((intptr_t)stream == -1)
+        return wf_fail(WF_ERROR_ARGUMENT, "only one stream at a time can wait for a queue");
+    return link_streams(queue, queue->stream, stream);
+}
+
+wf_status wf_queue_after(wf_queue *queue, wf_queue *earlier) {
+    if (WF_MISSING(queue) || WF_MISSING(earlier)) return WF_ERROR_ARGUMENT;
+    if (queue->device != earlier->device)
+        return wf_fail(WF_ERROR_ARGUMENT, "a queue of %s cannot be ordered after one of %s",
+                       queue->device->name, earlier->device->name);
+    return queue == earlier ? WF_OK : wf_queue_after_stream(queue, earlier->stream);
+}
+
+/* Fences */
+
+static bool add_fence(wf_queue *queue, wf_storage *storage, uint64_t enqueued) {
+    if (!queue->spare_fences && !(queue->spare_fences = calloc(1, sizeof(wf_fence)))) return false;
+    wf_fence *fence = queue->spare_fences, *last = queue->oldest_fence ? queue->newest_fence : NULL;
+    bool shared = last && last->enqueued == enqueued;
+    if (!shared && queue->device->backend->streams->record(queue->device, queue->stream, &fence->event))
+        return false;
+    queue->spare_fences = fence->next;
+    *fence = (wf_fence){.storage = storage, .enqueued = enqueued, .event = fence->event};
+    *(last ? &last->next : &queue->oldest_fence) = queue->newest_fence = fence;
+    atomic_fetch_add(&storage->fences, 1);
+    return true;
+}
+
+bool wf_queue_fence(wf_queue *queue, wf_storage *storage) {
+    pthread_mutex_lock(&queue->lock);
+    uint64_t enqueued = queue->enqueued;
+    bool safe = enqueued <= queue->finished || add_fence(queue, storage, enqueued);
+    pthread_mutex_unlock(&queue->lock);
+    return safe;
+}
+
+static wf_storage *pass_fence(wf_queue *queue) {
+    wf_fence *fence = queue->oldest_fence;
+    if (!fence) return NULL;
+    if (fence->enqueued > queue->finished) {
+        if (!queue->device->backend->streams->passed(queue->device, fence->event)) return NULL;
+        queue->finished = fence->enqueued;
+    }
+    queue->oldest_fence = fence->next;
+    fence->next = queue->spare_fences;
+    queue->spare_fences = fence;
+    return fence->storage;
+}
+
+void wf_queue_collect(wf_queue *queue) {
+    for (;;) {
+        pthread_mutex_lock(&queue->lock);
+        wf_storage *storage = pass_fence(queue);
+        pthread_mutex_unlock(&queue->lock);
+        if (!storage) return;
+        wf_storage_settle(storage, queue);
+    }
+}
+
+wf_status wf_queue_finish(wf_queue *queue) {
+    const wf_stream_functions *streams = queue->device->backend->streams;
+    if (!streams) return WF_OK;
+    uint64_t enqueued = queue->enqueued;
+    wf_status status = streams->wait(queue->device, queue->stream);
+    if (status) return status;
+    pthread_mutex_lock(&queue->lock);
+    if (enqueued > queue->finished) queue->finished = enqueued;
+    pthread_mutex_unlock(&queue->lock);
+    wf_queue_collect(queue);
+    return WF_OK;
+}
+
+/* Faults */
+
+static void keep_fault(wf_queue *queue, const char *op) {
+    if (!*queue->fault) snprintf(queue->fault, sizeof queue->fault, "%s", op);
+}
+
+static void take_fault(wf_queue *queue, const wf_watch *watch) {
+    if (!__atomic_load_n(watch->word, __ATOMIC_RELAXED)) return;
+    int32_t code = __atomic_exchange_n(watch->word, 0, __ATOMIC_RELAXED);
+    if (code > 0 && code <= watch->program->faults.count)
+        keep_fault(queue, watch->program->faults.items[code - 1]);
+}
+
+void wf_queue_note_fault(wf_queue *queue, const char *op) {
+    pthread_mutex_lock(&queue->lock);
+    keep_fault(queue, op);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void wf_queue_watch(wf_queue *queue, wf_watch *watch) {
+    pthread_mutex_lock(&queue->lock);
+    watch->next = queue->watches;
+    queue->watches = watch;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void wf_queue_unwatch(wf_queue *queue, wf_watch *watch) {
+    pthread_mutex_lock(&queue->lock);
+    take_fault(queue, watch);
+    WF_UNLINK(queue->watches, watch);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+wf_status wf_queue_wait(wf_queue *queue) {
+    if (WF_MISSING(queue)) return WF_ERROR_ARGUMENT;
+    wf_status status = wf_queue_finish(queue);
+    if (status) return status;
+    pthread_mutex_lock(&queue->lock);
+    for (const wf_watch *watch = queue->watches; watch; watch = watch->next) take_fault(queue, watch);
+    if (*queue->fault)
+        status = wf_fail(WF_ERROR_INDEX, "%s: an index was out of range in an earlier run", queue->fault);
+    *queue->fault = '\0';
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}

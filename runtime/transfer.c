@@ -1,0 +1,176 @@
+/* Moving elements: between a tensor and the host, and between tensors. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/tensor.h"
+
+static bool host_can_address(const wf_tensor *tensor) {
+    return tensor->storage->pinned || !tensor->storage->queue->device->backend->streams;
+}
+
+static wf_form packed_form(const wf_form *form) {
+    wf_form packed;
+    wf_form_make(&packed, form->dtype, form->shape.rank, form->shape.dims, NULL);
+    return packed;
+}
+
+static wf_tensor *packed_like(const wf_tensor *tensor) {
+    const wf_form *form = &tensor->form;
+    return wf_tensor_empty(tensor->storage->queue, form->dtype, form->shape.rank, form->shape.dims, NULL, 0);
+}
+
+static void copy_on_host(char *to, const wf_form *to_form, const char *from, const wf_form *from_form) {
+    const int64_t *dims = to_form->shape.dims, *to_strides = to_form->strides;
+    const int64_t *from_strides = from_form->strides, size = wf_dtype_size(to_form->dtype);
+
+    /* The trailing axes that are packed on both sides move as one run. */
+    int outer = to_form->shape.rank;
+    int64_t run = 1;
+    while (outer &&
+           (dims[outer - 1] == 1 || (to_strides[outer - 1] == run && from_strides[outer - 1] == run)))
+        run *= dims[--outer];
+
+    int64_t index[WF_MAX_RANK] = {0};
+    for (;;) {
+        memcpy(to, from, (size_t)(run * size));
+        int axis = outer - 1;
+        for (; axis >= 0 && index[axis] == dims[axis] - 1; axis--) {
+            to -= index[axis] * to_strides[axis] * size;
+            from -= index[axis] * from_strides[axis] * size;
+            index[axis] = 0;
+        }
+        if (axis < 0) return;
+        index[axis]++;
+        to += to_strides[axis] * size;
+        from += from_strides[axis] * size;
+    }
+}
+
+static wf_node *input_like(wf_graph *graph, const char *name, const wf_form *form) {
+    return wf_input_strided(graph, name, form->dtype, form->shape.rank, form->shape.dims, form->strides);
+}
+
+/* A device's copy engine knows only packed memory, so other strides get a kernel. This one blocks. */
+static wf_status copy_by_kernel(wf_tensor *destination, const wf_tensor *source) {
+    wf_graph *graph = wf_graph_new();
+    if (!graph) return wf_last_status();
+    wf_node *to = input_like(graph, "destination", &destination->form);
+    wf_assign(to, input_like(graph, "source", &source->form));
+    wf_plan *plan = wf_compile_on(graph, destination->storage->queue, NULL);
+    wf_graph_free(graph);
+    if (!plan) return wf_last_status();
+    wf_status status = wf_plan_bind_at(plan, 0, destination);
+    if (!status) status = wf_plan_bind_at(plan, 1, (wf_tensor *)source);
+    if (!status) status = wf_plan_run(plan);
+    wf_plan_free(plan);
+    return status;
+}
+
+static wf_status check_writable(const wf_tensor *tensor) {
+    if (tensor->read_only) return wf_fail(WF_ERROR_ARGUMENT, "cannot write a read-only tensor");
+    if (wf_form_overlaps_itself(&tensor->form))
+        return wf_fail(WF_ERROR_ARGUMENT, "cannot write %s, whose elements overlap",
+                       wf_form_describe(&tensor->form).chars);
+    return WF_OK;
+}
+
+static wf_status check_bytes(const wf_tensor *tensor, size_t bytes) {
+    if (bytes == (size_t)tensor->form.bytes) return WF_OK;
+    return wf_fail(WF_ERROR_ARGUMENT, "%s has %" PRId64 " bytes, not %zu",
+                   wf_form_describe(&tensor->form).chars, tensor->form.bytes, bytes);
+}
+
+static wf_status upload(wf_tensor *tensor, const void *source) {
+    wf_queue *queue = tensor->storage->queue;
+    const wf_stream_functions *streams = queue->device->backend->streams;
+    return wf_queue_enqueued(queue, streams->upload(queue->device, queue->stream, tensor->data, source,
+                                                    (size_t)tensor->form.bytes));
+}
+
+static wf_status copy_packed(wf_queue *queue, void *to, const wf_tensor *source) {
+    const wf_stream_functions *streams = queue->device->backend->streams;
+    return wf_queue_enqueued(
+        queue, streams->copy(queue->device, queue->stream, to, source->data, (size_t)source->form.bytes));
+}
+
+wf_status wf_tensor_write(wf_tensor *tensor, const void *source, size_t bytes) {
+    if (WF_MISSING(tensor) || check_bytes(tensor, bytes) || check_writable(tensor)) return WF_ERROR_ARGUMENT;
+    if (!bytes) return WF_OK;
+    if (WF_MISSING(source)) return WF_ERROR_ARGUMENT;
+
+    if (host_can_address(tensor)) {
+        wf_form packed = packed_form(&tensor->form);
+        wf_status status = wf_queue_finish(tensor->storage->queue);
+        if (!status) copy_on_host(tensor->data, &tensor->form, source, &packed);
+        return status;
+    }
+    if (wf_form_is_packed(&tensor->form)) return upload(tensor, source);
+    wf_tensor *staging = packed_like(tensor);
+    wf_status status = staging ? upload(staging, source) : wf_last_status();
+    if (!status) status = copy_by_kernel(tensor, staging);
+    wf_tensor_free(staging);
+    return status;
+}
+
+/* The elements are there once the tensor's queue has finished. */
+static wf_status start_reading(const wf_tensor *tensor, void *destination) {
+    wf_queue *queue = tensor->storage->queue;
+    if (host_can_address(tensor)) {
+        wf_form packed = packed_form(&tensor->form);
+        wf_status status = wf_queue_finish(queue);
+        if (!status) copy_on_host(destination, &packed, tensor->data, &tensor->form);
+        return status;
+    }
+    if (wf_form_is_packed(&tensor->form)) return copy_packed(queue, destination, tensor);
+    wf_tensor *staging = packed_like(tensor);
+    wf_status status = staging ? copy_by_kernel(staging, tensor) : wf_last_status();
+    if (!status) status = copy_packed(queue, destination, staging);
+    wf_tensor_free(staging);
+    return status;
+}
+
+wf_status wf_tensor_read(const wf_tensor *tensor, void *destination, size_t bytes) {
+    if (WF_MISSING(tensor) || check_bytes(tensor, bytes) || (bytes && WF_MISSING(destination)))
+        return WF_ERROR_ARGUMENT;
+    wf_status status = bytes ? start_reading(tensor, destination) : WF_OK;
+    return status ? status : wf_queue_wait(tensor->storage->queue);
+}
+
+static wf_status copy_through_host(wf_tensor *destination, const wf_tensor *source) {
+    size_t bytes = (size_t)source->form.bytes;
+    bool direct = host_can_address(source) && wf_form_is_packed(&source->form);
+    void *staging = direct ? NULL : malloc(bytes);
+    if (!direct && !staging) return wf_fail_out_of_memory();
+    wf_status status = direct ? WF_OK : start_reading(source, staging);
+    if (!status) status = wf_queue_finish(source->storage->queue);
+    if (!status) status = wf_tensor_write(destination, direct ? source->data : staging, bytes);
+    free(staging);
+    return status;
+}
+
+static wf_status copy_on_device(wf_tensor *destination, const wf_tensor *source) {
+    wf_queue *queue = destination->storage->queue, *other = source->storage->queue;
+    wf_status status = wf_queue_after(queue, other);
+    if (status) return status;
+    bool packed = wf_form_is_packed(&destination->form) && wf_form_is_packed(&source->form);
+    status = packed ? copy_packed(queue, destination->data, source) : copy_by_kernel(destination, source);
+    return status ? status : wf_queue_after(other, queue);
+}
+
+wf_status wf_tensor_copy(wf_tensor *destination, const wf_tensor *source) {
+    if (WF_MISSING(destination) || WF_MISSING(source) || check_writable(destination))
+        return WF_ERROR_ARGUMENT;
+    if (!wf_form_same_elements(&destination->form, &source->form))
+        return wf_fail(WF_ERROR_ARGUMENT, "cannot copy %s into %s", wf_form_describe(&source->form).chars,
+                       wf_form_describe(&destination->form).chars);
+    if (wf_forms_overlap(&destination->form, destination->data, &source->form, source->data))
+        return wf_fail(WF_ERROR_ARGUMENT, "cannot copy between tensors that overlap");
+    if (!source->form.bytes) return WF_OK;
+
+    const wf_device *device = destination->storage->queue->device;
+    if (device != source->storage->queue->device) return copy_through_host(destination, source);
+    if (device->backend->streams) return copy_on_device(destination, source);
+    copy_on_host(destination->data, &destination->form, source->data, &source->form);
+    return WF_OK;
+}
