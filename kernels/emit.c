@@ -199,9 +199,14 @@ static bool holds_element(const wf_instruction *instruction) {
            (instruction->dtype == WF_F16 && !(wf_ops[instruction->op].traits & WF_TRAIT_EXACT));
 }
 
-static const char *variable_type(const wf_instruction *instruction) {
-    return holds_element(instruction) ? wf_memory_type(instruction->dtype)
-                                      : wf_register_type(instruction->dtype);
+/* Compilers do not vectorise over arrays of bool, so those are bytes, as in memory. */
+static bool keeps_element(const wf_instruction *instruction, bool in_array) {
+    return holds_element(instruction) || (in_array && instruction->dtype == WF_BOOL);
+}
+
+static const char *variable_type(const wf_instruction *instruction, bool in_array) {
+    return keeps_element(instruction, in_array) ? wf_memory_type(instruction->dtype)
+                                                : wf_register_type(instruction->dtype);
 }
 
 static const char *spell_compute(wf_emitter *emitter, const wf_instruction *instruction) {
@@ -233,8 +238,8 @@ static const char *spell(wf_emitter *emitter, wf_value value) {
                      wf_code(emitter, emitted->index));
 }
 
-static void name_variable(wf_emitter *emitter, wf_value value, const char *variable) {
-    if (holds_element(&emitter->part->code.items[value]))
+static void name_variable(wf_emitter *emitter, wf_value value, const char *variable, bool in_array) {
+    if (keeps_element(&emitter->part->code.items[value], in_array))
         wf_supply_element(emitter, value, variable, emitter->values[value].varies);
     else
         wf_supply(emitter, value, variable, emitter->values[value].varies);
@@ -272,14 +277,14 @@ static void print(wf_emitter *emitter, wf_value value, const char *array) {
     } else if (calls_library(emitter, instruction)) {
         print_library_call(emitter, value);
     } else if (kind_of(emitter, value) == BATCH) {
-        name_variable(emitter, value, wf_print_loads(emitter, value));
+        name_variable(emitter, value, wf_print_loads(emitter, value), true);
     } else if (array) {
         wf_line(routine, "%s = %s;", array, spell(emitter, value));
-        name_variable(emitter, value, array);
+        name_variable(emitter, value, array, true);
     } else {
         const char *name = wf_fresh_name(routine, "v");
-        wf_line(routine, "const %s %s = %s;", variable_type(instruction), name, spell(emitter, value));
-        name_variable(emitter, value, name);
+        wf_line(routine, "const %s %s = %s;", variable_type(instruction, false), name, spell(emitter, value));
+        name_variable(emitter, value, name, false);
     }
 }
 
@@ -297,13 +302,10 @@ static void print_slot(wf_emitter *emitter, entry *first, const entry *end) {
     for (entry *next = first; is_loop && next < end; next++) {
         const wf_emitted *emitted = &emitter->values[next->value];
         if (next->is_root || emitted->users_nearby < emitted->users)
-            next->array =
-                wf_declare(emitter, variable_type(&emitter->part->code.items[next->value]), "v", varies);
+            next->array = wf_declare(emitter, variable_type(&emitter->part->code.items[next->value], true),
+                                     "v", varies);
     }
-    if (is_loop) {
-        wf_line(emitter->routine, "%s{", wf_loops(emitter, varies));
-        emitter->routine->indent++;
-    }
+    if (is_loop) wf_open_scope(emitter->routine, wf_loops(emitter, varies));
     for (const entry *next = first; next < end; next++) print(emitter, next->value, next->array);
     if (is_loop) wf_close(emitter->routine);
 }

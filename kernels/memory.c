@@ -31,7 +31,8 @@ static method choose_method(const wf_emitter *emitter, wf_value value) {
     method.bytes = access_bytes(emitter, &emitter->part->code.items[value], &method.run);
     /* Even narrow accesses gain from a run, if it saves a division in each lane. */
     method.together = method.bytes || !wf_index_is(method.run.straight, 1);
-    method.by_lane = !method.together || method.run.whole != access->guard;
+    method.by_lane =
+        !method.together || (method.run.whole != access->guard && !wf_index_is(method.run.whole, 1));
     return method;
 }
 
@@ -80,7 +81,7 @@ const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
     wf_line(routine, "pack<%s, %d> %s = {};", type, emitter->lanes, name);
     wf_line(routine, "%s%sload<%d>(%s, &%s);", steps, wf_if(emitter, method.run.whole), method.bytes, pack,
             element_at(emitter, load, method.run.base));
-    if (method.by_lane && !wf_index_is(method.run.whole, 1))
+    if (method.by_lane)
         wf_line(routine, "else %s%s.set(lane, %s);", lanes, pack, wf_spell_load(emitter, load));
     return wf_phrase(routine, "%s[lane]", pack);
 }
@@ -107,7 +108,8 @@ void wf_print_stores(wf_emitter *emitter, wf_value store) {
     }
     const char *lanes = wf_loops(emitter, WF_BY_LANE),
                *element = wf_element_of(emitter, instruction->operands[0]);
-    wf_open(routine, "%sif (%s)", wf_loops(emitter, varies & WF_BY_STEP), wf_code(emitter, method.run.whole));
+    wf_open_scope(routine, wf_phrase(routine, "%s%s", wf_loops(emitter, varies & WF_BY_STEP),
+                                     wf_if(emitter, method.run.whole)));
     if (method.bytes) {
         wf_line(routine, "pack<%s, %d> packed = {};", wf_memory_type(instruction->dtype), emitter->lanes);
         wf_line(routine, "%spacked.set(lane, %s);", lanes, element);

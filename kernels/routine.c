@@ -63,6 +63,11 @@ void wf_open(wf_routine *routine, const char *format, ...) {
     routine->indent++;
 }
 
+void wf_open_scope(wf_routine *routine, const char *head) {
+    wf_line(routine, "%s{", head);
+    routine->indent++;
+}
+
 void wf_close(wf_routine *routine) {
     routine->indent--;
     wf_line(routine, "}");

@@ -56,6 +56,8 @@ void wf_line(wf_routine *routine, const char *format, ...) WF_PRINTF(2, 3);
 /* A line that opens a brace, and the line that closes it. */
 void wf_open(wf_routine *routine, const char *format, ...) WF_PRINTF(2, 3);
 void wf_close(wf_routine *routine);
+/* Like wf_open, for a head that is empty or ends in a space. */
+void wf_open_scope(wf_routine *routine, const char *head);
 /* Closes a brace and opens its `else`. */
 void wf_else(wf_routine *routine);
 

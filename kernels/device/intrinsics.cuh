@@ -1,5 +1,6 @@
 /* Everything that needs inline PTX. The tests' host shim supplies its own versions. */
 #ifdef __CUDACC_RTC__
+#pragma nv_diag_suppress 177 /* a kernel uses few of the helpers */
 #define HAS_NATIVE_FLOATS
 
 INLINE f32 widen_f16(f16 bits) {
