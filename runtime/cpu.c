@@ -54,18 +54,19 @@ static void deallocate(wf_device *device, void *memory, bool pinned) {
     free(memory);
 }
 
-/* Never -ffast-math, which would switch the whole process to flushing denormals. */
+/* Never -ffast-math, which would switch the whole process to flushing denormals. Linking is twice as
+ * quick without libc, which the process has loaded anyway. */
 static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
     (void)device;
     /* clang-format off */
     const char *const command[] = {
         "cc", "-std=gnu17", "-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math",
         target->fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
-        "-pipe", "-fPIC", "-shared", "-xc", "-",
+        "-pipe", "-fPIC", "-shared", "-nostdlib", "-xc", "-",
 #ifdef __x86_64__
         "-mprefer-vector-width=512", "-lmvec",
 #endif
-        "-lm", NULL};
+        "-lm", "-lgcc", NULL};
     /* clang-format on */
     return wf_host_compiler(arena, command);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "runtime/cache.h"
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/replay.h"
 
@@ -44,12 +45,42 @@ static wf_status describe(wf_device *device, wf_gpu *gpu) {
     return WF_OK;
 }
 
+typedef struct rehearsal {
+    int32_t architecture;
+    wf_arena arena;
+} rehearsal;
+
+static void compile_nothing(void *context) {
+    rehearsal *self = context;
+    wf_compiler compiler = wf_nvrtc_compiler(&self->arena, self->architecture, false);
+    wf_binary binary;
+    if (!wf_cache_compile(&compiler, "__global__ void nothing() {}", &binary)) free(binary.bytes);
+}
+
+static void *rehearse(void *context) {
+    rehearsal *self = context;
+    wf_arena_try(&self->arena, compile_nothing, self);
+    wf_arena_free(&self->arena);
+    return NULL;
+}
+
+/* Making a context is slow, so NVRTC is loaded and paged in meanwhile, by compiling an empty kernel. That
+ * goes through the cache: once it is there, real kernels are likely to be too, and nothing is loaded. */
+static wf_status retain_context(wf_gpu *gpu) {
+    rehearsal work = {.architecture = gpu->architecture};
+    pthread_t thread;
+    bool started = !pthread_create(&thread, NULL, rehearse, &work);
+    wf_status status = WF_CU(DevicePrimaryCtxRetain, &gpu->context, gpu->handle);
+    if (started) pthread_join(thread, NULL);
+    return status;
+}
+
 static wf_status open_gpu(wf_device *device) {
     wf_gpu *gpu = calloc(1, sizeof *gpu);
     if (!gpu) return wf_fail_out_of_memory();
     wf_status status = wf_driver_open();
     if (!status) status = describe(device, gpu);
-    if (!status) status = WF_CU(DevicePrimaryCtxRetain, &gpu->context, gpu->handle);
+    if (!status) status = retain_context(gpu);
     if (status) return free(gpu), status;
     device->state = gpu;
     return WF_OK;
