@@ -31,4 +31,10 @@ static inline int64_t wf_library_pitch(const wf_library_matrix *matrix, int64_t 
     return wf_library_row_major(matrix, columns) ? matrix->row_stride : matrix->column_stride;
 }
 
+struct wf_codegen;
+struct wf_part;
+
+/* Hands a MATMUL's part to the library. False, with nothing done, if it needs a generated kernel. */
+bool wf_schedule_library_matmul(struct wf_codegen *codegen, const struct wf_part *part);
+
 #endif

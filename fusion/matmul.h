@@ -1,0 +1,11 @@
+/* What the planner and the schedules agree on about products. */
+#ifndef WF_FUSION_MATMUL_H
+#define WF_FUSION_MATMUL_H
+
+#include "fusion/target.h"
+#include "graph/node.h"
+
+/* Whether the product is kept bare, with no prologue or epilogue, for a vendor's library to run. */
+bool wf_matmul_is_for_library(const wf_node *matmul, const wf_target *target);
+
+#endif
