@@ -81,7 +81,18 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, bool ha
     return recomputing <= storing;
 }
 
+int64_t wf_row_sharing_chunks(const wf_fold *fold, const wf_target *target) {
+    enum { WIDEST = 8192, NARROWEST = 256, ROWS_PER_CHUNK = 32 };
+    int64_t width = fold->rows, processors = target->processors;
+    if (target->dialect != WF_DIALECT_CUDA || fold->shape.rank != 2 || fold->axes != 1) return 0;
+    int64_t chunks = wf_least(fold->columns / ROWS_PER_CHUNK, processors * WIDEST / width);
+    return width >= NARROWEST && width <= WIDEST && chunks > 1 && chunks * width >= processors * 1024 ? chunks
+                                                                                                      : 0;
+}
+
 int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target) {
+    int64_t sharing = wf_row_sharing_chunks(fold, target);
+    if (sharing) return sharing;
     bool along_memory = fold->axes >> (fold->shape.rank - 1) & 1, cuda = target->dialect == WF_DIALECT_CUDA;
     /* Across memory, a block takes enough neighbouring rows to use whole cache lines. */
     int64_t blocks = along_memory ? fold->rows : wf_div_up(fold->rows, cuda ? 64 : 512);

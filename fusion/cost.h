@@ -11,4 +11,8 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, bool ha
 /* Into how many partial results to split each row, so that the whole device has work; 0 for no split. */
 int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target);
 
+/* The split, of a reduction down a matrix, that lets it share a kernel with reductions along the matrix's
+ * rows; 0 if the matrix does not suit that. */
+int64_t wf_row_sharing_chunks(const wf_fold *fold, const wf_target *target);
+
 #endif

@@ -1,8 +1,7 @@
 /* One pass from the last node to the first. By the time that a node is reached all its uses are known,
  * and it is computed where it is used, or stored. Either way it passes uses on to its operands.
  *
- * Only groups of one level ever merge, and a stored value's readers all have lower levels than its
- * writer, so groups can form no cycle. */
+ * A stored value's readers always have lower levels than its writer, so groups can form no cycle. */
 #include "fusion/group.h"
 
 #include <stdlib.h>
@@ -12,6 +11,9 @@
 #include "fusion/anchor.h"
 #include "fusion/cost.h"
 #include "fusion/legality.h"
+
+/* Comparing a use with only so many others catches most repeats, and keeps the pass linear. */
+enum { LOOK_BACK = 6 };
 
 wf_group *wf_group_find(wf_group *group) {
     while (group->merged_into) {
@@ -47,6 +49,7 @@ static wf_use start_group(wf_grouping *grouping, const wf_node *node, int32_t le
     wf_group *group = WF_NEW(grouping->pool->arena, wf_group, 1);
     *group = (wf_group){.serial = grouping->groups.count,
                         .level = level,
+                        .ceiling = INT32_MAX,
                         .points = wf_shape_count(&node->shape),
                         .buffers = 1,
                         .call = -1,
@@ -76,15 +79,23 @@ static void add_use(wf_grouping *grouping, const wf_node *node, wf_use use) {
     wf_node_plan *plan = &grouping->nodes[node->id];
     use.group = wf_group_find(use.group);
     use.counted = false;
-    /* Looking back a little way catches most repeats, and keeps the pass linear. */
+
     bool counted = false;
-    for (int i = plan->uses.count - 1; i >= 0 && i >= plan->uses.count - 4; i--) {
+    for (int i = plan->uses.count - 1; i >= 0 && i >= plan->uses.count - LOOK_BACK; i--) {
         if (absorb_use(&plan->uses.items[i], &use)) return;
         counted |= wf_group_find(plan->uses.items[i].group) == use.group;
     }
     use.counted = !counted;
     use.group->buffers += use.counted;
     (void)WF_PUSH(grouping->pool->arena, plan->uses, use);
+}
+
+/* The group accepts it: see fusion/legality.c. */
+static void take_fold(wf_group *group, const wf_fold *fold) {
+    if (!fold || (group->fold && wf_fold_equal(group->fold, fold))) return;
+    if (group->fold) group->cross = fold->chunks ? fold : group->fold;
+    if (!group->fold || !fold->chunks) group->fold = fold;
+    group->points = fold->rows * fold->columns;
 }
 
 static void merge_groups(wf_grouping *grouping, wf_group *into, wf_group *from) {
@@ -95,8 +106,11 @@ static void merge_groups(wf_grouping *grouping, wf_group *into, wf_group *from) 
     }
     from->merged_into = into;
     WF_EACH (store, from->stores) (void)WF_PUSH(grouping->pool->arena, into->stores, *store);
-    into->points = wf_most(into->points, from->points);
-    into->fold = into->fold ? into->fold : from->fold;
+    into->level = (int32_t)wf_most(into->level, from->level);
+    into->ceiling = (int32_t)wf_least(into->ceiling, from->ceiling);
+    take_fold(into, from->fold);
+    take_fold(into, from->cross);
+    into->assigns |= from->assigns;
     into->reduces |= from->reduces;
     into->anchor = into->anchor ? into->anchor : from->anchor;
     into->operations += from->operations;
@@ -116,34 +130,47 @@ static int compare_uses(const void *left, const void *right) {
     return 0;
 }
 
-/* Orders a node's uses, earliest first. Groups that want the same elements at the same time merge, so
+static bool merge_readers(wf_grouping *grouping, const wf_node *node, const wf_use *first,
+                          const wf_use *second) {
+    wf_group *a = wf_group_find(first->group), *b = wf_group_find(second->group);
+    bool merges = a != b && !first->operand && same_elements(first, second) &&
+                  first->points == second->points && first->points <= wf_shape_count(&node->shape) &&
+                  wf_can_merge(grouping, a, b);
+    if (merges) merge_groups(grouping, a, b);
+    return merges;
+}
+
+/* Orders a node's uses, earliest first, and drops repeats. Groups that want the same elements merge, so
  * that those are read or computed once. */
 static void gather_uses(wf_grouping *grouping, const wf_node *node) {
     wf_node_plan *plan = &grouping->nodes[node->id];
-    if (plan->uses.count < 2) return;
-    WF_EACH (use, plan->uses) use->group = wf_group_find(use->group);
-    qsort(plan->uses.items, (size_t)plan->uses.count, sizeof(wf_use), compare_uses);
-    wf_use *kept = plan->uses.items;
-    for (wf_use *use = kept + 1; use < plan->uses.items + plan->uses.count; use++) {
-        wf_group *a = wf_group_find(kept->group), *b = wf_group_find(use->group);
-        if (a != b && !use->operand && same_elements(kept, use) && use->points == kept->points &&
-            use->points <= wf_shape_count(&node->shape) && wf_can_merge(grouping, a, b))
-            merge_groups(grouping, a, b);
-        if (!absorb_use(kept, use)) *++kept = *use;
+    wf_use *uses = plan->uses.items;
+    for (bool merged = true; merged && plan->uses.count > 1;) {
+        WF_EACH (use, plan->uses) use->group = wf_group_find(use->group);
+        qsort(uses, (size_t)plan->uses.count, sizeof *uses, compare_uses);
+        int32_t kept = 0;
+        merged = false;
+        WF_EACH (use, plan->uses) {
+            bool absorbed = false;
+            for (int32_t i = kept - 1; i >= 0 && i >= kept - LOOK_BACK && !absorbed; i--) {
+                merged |= merge_readers(grouping, node, &uses[i], use);
+                absorbed = absorb_use(&uses[i], use);
+            }
+            if (!absorbed) uses[kept++] = *use;
+        }
+        plan->uses.count = kept;
     }
-    plan->uses.count = (int32_t)(kept + 1 - plan->uses.items);
+    WF_EACH (use, plan->uses) use->group = wf_group_find(use->group);
 }
 
 /* Lets the earliest readers of a reduced value compute it themselves, once a row. */
 static void adopt_rows(wf_grouping *grouping, const wf_node *node) {
     wf_node_plan *plan = &grouping->nodes[node->id];
     WF_EACH (use, plan->uses) {
-        wf_group *group = wf_group_find(use->group);
-        if (group->level < plan->uses.items[0].group->level) break;
+        if (use->group->level < plan->uses.items[0].group->level) break;
         if (!wf_wants_own_row(grouping, node, use)) continue;
-        wf_use row = whole_use(grouping, group, node);
-        if (wf_obstacle_to_inlining(grouping, node, &row)) continue;
-        group->fold = plan->fold;
+        take_fold(use->group, plan->fold);
+        wf_use row = whole_use(grouping, use->group, node);
         row.counted = use->counted;
         *use = row;
     }
@@ -176,8 +203,7 @@ static void inline_at(wf_grouping *grouping, const wf_node *node, const wf_use *
         pass_to_anchor_operands(grouping, node, group, 0);
     } else if (op_class == WF_CLASS_REDUCTION) {
         wf_fold fold = wf_fold_of(node);
-        group->fold = wf_arena_copy(pool->arena, &fold, sizeof fold);
-        group->points = fold.rows * fold.columns;
+        take_fold(group, wf_arena_copy(pool->arena, &fold, sizeof fold));
         group->reduces = true;
         add_use(grouping, node->operands[0], whole_use(grouping, group, node->operands[0]));
     } else {
@@ -203,7 +229,13 @@ static void add_store(wf_grouping *grouping, const wf_node *node, const wf_use *
     wf_node_plan *plan = &grouping->nodes[node->id];
     (void)WF_PUSH(grouping->pool->arena, group->stores, (wf_store){node, node, *use, reason});
     group->buffers += 1 + plan->sinks.count;
-    if (reason) plan->home = group;
+    WF_EACH (sink, plan->sinks) group->assigns |= grouping->graph->sinks.items[*sink].input != NULL;
+    if (!reason) return;
+    plan->home = group;
+    WF_EACH (read, plan->uses) {
+        wf_group *reader = wf_group_find(read->group);
+        if (reader != group) reader->ceiling = (int32_t)wf_least(reader->ceiling, group->level);
+    }
 }
 
 /* The group runs over the new elements alone. Another, before it, writes the starting content. */
@@ -211,6 +243,7 @@ static void start_update(wf_grouping *grouping, const wf_node *node, int32_t lev
     int base = wf_update_base(grouping, node);
     wf_use update = start_group(grouping, node->operands[node->op == WF_OP_SCATTER ? 2 : 0], level);
     update.group->call = node->call.serial;
+    update.group->ceiling = level + 1;
     add_store(grouping, node, &update, reason);
     if (node->op == WF_OP_SCATTER && !node->as.scatter.distinct)
         pass_to_anchor_operands(grouping, node, update.group, 1);

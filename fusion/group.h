@@ -28,17 +28,20 @@ typedef struct wf_store {
 typedef struct wf_group {
     struct wf_group *merged_into;
     int32_t serial;
-    int32_t level; /* a group reads only what groups of higher levels store */
+    int32_t level;   /* a group reads only what groups of higher levels store */
+    int32_t ceiling; /* the lowest level that it is known to read from */
     int64_t points;
     const wf_fold *fold;
-    bool reduces; /* a group may have taken a fold for a reduction that then went elsewhere */
+    const wf_fold *cross; /* a split reduction down the columns of the same rows */
+    bool reduces;         /* a group may have taken a fold for a reduction that then went elsewhere */
     const wf_node *anchor;
     WF_ARRAY(wf_store) stores;
 
     int32_t operations, buffers; /* upper bounds */
     int32_t call;                /* when unfused, the one call that it computes; -1 for none yet */
     int32_t depth;               /* the most anchors on a path to it */
-    bool sealed;                 /* takes no more work */
+    bool assigns;
+    bool sealed; /* takes no more work */
 } wf_group;
 
 typedef struct wf_node_plan {

@@ -46,7 +46,8 @@ typedef enum wf_part_kind { WF_PART_MAP, WF_PART_REDUCE, WF_PART_ANCHOR } wf_par
 
 typedef struct wf_part {
     wf_part_kind kind;
-    int32_t wave; /* parts of one wave are independent, and need only earlier waves */
+    bool has_slack; /* it could have run in a later wave */
+    int32_t wave;   /* parts of one wave are independent, and need only earlier waves */
     WF_ARRAY(wf_instruction) code;
     WF_ARRAY(wf_value) stores; /* a point's loads must all come before its stores, which may be in place */
 
@@ -54,8 +55,11 @@ typedef struct wf_part {
     int64_t points;
     wf_index point;
 
-    /* WF_PART_REDUCE. With chunks, each takes an even share of the columns, in any fixed way. */
+    /* WF_PART_REDUCE. With chunks, each takes an even share of the columns, in any fixed way. With
+     * cross chunks, each takes a share of the rows instead, and the reductions and stores that are marked
+     * by column and chunk are of those rows' totals. */
     wf_fold fold;
+    int64_t cross_chunks;
     wf_index row, column, chunk;
 
     /* WF_PART_ANCHOR. The stores, the epilogue, are functions of the result's coordinates.

@@ -1,12 +1,28 @@
 #include "fusion/legality.h"
 
 #include "fusion/anchor.h"
+#include "fusion/cost.h"
 
 /* Views that the simplifier cannot undo may double an index's size, and each pad or concat its uses. */
 enum { MAX_INDEX_SIZE = 160, MAX_USES = 64 };
 
 static bool calls_agree(const wf_grouping *grouping, int32_t a, int32_t b) {
     return grouping->target->fuse || a < 0 || b < 0 || a == b;
+}
+
+/* Whether blocks that each reduce whole rows could also keep a partial total for every column. */
+static bool folds_cross(const wf_target *target, const wf_fold *along, const wf_fold *down) {
+    return along->shape.rank == 2 && along->axes == 2 && !along->chunks && down->rows == along->columns &&
+           down->columns == along->rows && down->chunks &&
+           down->chunks == wf_row_sharing_chunks(down, target);
+}
+
+static bool accepts_fold(const wf_grouping *grouping, const wf_group *group, const wf_fold *fold) {
+    if (!fold || group->anchor) return !fold;
+    if (!group->fold || wf_fold_equal(group->fold, fold)) return true;
+    if (group->cross) return wf_fold_equal(group->cross, fold);
+    return folds_cross(grouping->target, group->fold, fold) ||
+           folds_cross(grouping->target, fold, group->fold);
 }
 
 /* Whether the group's own points visit the node's elements one by one, in order. */
@@ -30,9 +46,8 @@ static const char *obstacle_to_reduction(const wf_grouping *grouping, const wf_n
     wf_fold fold = wf_fold_of(node);
     if (fold.chunks) return "it holds the partial results of a split reduction";
     if (!is_in_order(grouping, use)) return "a reduction is read outside its own row";
-    if (group->anchor || (group->fold && !wf_fold_equal(group->fold, &fold)))
-        return "its reader already reduces in another way";
-    return NULL;
+    bool is_row = !group->fold || (use->points == group->fold->rows && wf_fold_equal(group->fold, &fold));
+    return is_row && !group->anchor ? NULL : "its reader already reduces in another way";
 }
 
 static const char *obstacle_to_anchor(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
@@ -57,23 +72,29 @@ const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *
 }
 
 bool wf_can_merge(const wf_grouping *grouping, const wf_group *a, const wf_group *b) {
-    if (a->level != b->level || a->sealed || b->sealed || !calls_agree(grouping, a->call, b->call))
+    if (a->sealed || b->sealed || !calls_agree(grouping, a->call, b->call)) return false;
+    /* An assignment must wait for its input's readers, and a deeper group would hold the other one up. */
+    if (a->level != b->level &&
+        (a->level < b->level || b->ceiling <= a->level || b->assigns || b->depth > a->depth))
         return false;
     if (a->buffers + b->buffers > WF_MAX_GROUP_BUFFERS ||
         a->operations + b->operations > WF_MAX_GROUP_OPERATIONS)
         return false;
-    if (a->fold && b->fold) return wf_fold_equal(a->fold, b->fold);
-    return !((a->anchor || a->fold) && (b->anchor || b->fold));
+    if (b->anchor) return !a->anchor && !a->fold;
+    return accepts_fold(grouping, a, b->fold) && accepts_fold(grouping, a, b->cross);
 }
 
 bool wf_wants_own_row(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
     const wf_node_plan *plan = &grouping->nodes[node->id];
     const wf_group *group = wf_group_find(use->group);
     const wf_fold *fold = plan->fold;
-    if (!fold || group->anchor || (group->fold && !wf_fold_equal(group->fold, fold))) return false;
+    if (!fold || !accepts_fold(grouping, group, fold) ||
+        !calls_agree(grouping, group->call, node->call.serial))
+        return false;
     /* With an anchor in between, an earlier kernel is likely to need the reduction anyway. */
     if (plan->depth < group->depth && !group->fold) return false;
-    return use->points == fold->rows * fold->columns && wf_index_is(use->access.guard, 1) &&
+    return use->points == group->points && use->points == fold->rows * fold->columns &&
+           wf_index_is(use->access.guard, 1) &&
            use->access.flat ==
                wf_fold_row(grouping->pool, fold, wf_group_variable(grouping->pool, use->points));
 }

@@ -10,6 +10,7 @@ enum { WF_MAX_GROUP_BUFFERS = 480, WF_MAX_GROUP_OPERATIONS = 4096 };
 /* Computing `node` inside the use's group, at the use's access. */
 const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *node, const wf_use *use);
 
+/* Whether `b` can move up to the level of `a`, and join it. */
 bool wf_can_merge(const wf_grouping *grouping, const wf_group *a, const wf_group *b);
 
 /* Whether `use`, made at every element of a row, wants that row's own element of `node`, so that the

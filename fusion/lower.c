@@ -178,9 +178,10 @@ static wf_value lower_reduction(lowering *lowering, const wf_node *node) {
         lowering, node->operands[0], wf_fold_element(lowering->pool, &part->fold, part->row, part->column));
     wf_value value = ask(lowering, node->operands[0], &element);
     if (value == PENDING) return PENDING;
-    return append(lowering,
-                  (wf_instruction){WF_IR_REDUCE, node->as.reduce.combine, node->dtype, .operand_count = 1,
-                                   .operands = {value}, .marks = WF_MARK_ROW | WF_MARK_CHUNK});
+    uint64_t kept = part->cross_chunks && node->as.reduce.chunks ? WF_MARK_COLUMN : WF_MARK_ROW;
+    return append(lowering, (wf_instruction){WF_IR_REDUCE, node->as.reduce.combine, node->dtype,
+                                             .operand_count = 1, .operands = {value},
+                                             .marks = kept | (node->as.reduce.chunks ? WF_MARK_CHUNK : 0)});
 }
 
 static wf_access access_to_space(const lowering *lowering, const wf_space *space) {
@@ -267,21 +268,23 @@ static void lower_update(lowering *lowering, const wf_node *node, const wf_acces
     report_node(lowering, node);
 }
 
-/* The position, in the part's variables, that a use over so many points is at. */
-static wf_index position_in_part(const lowering *lowering, int64_t points) {
+/* The variable of the store's use, in the part's terms. */
+static wf_index position_in_part(const lowering *lowering, const wf_store *wanted) {
     const wf_part *part = lowering->part;
     if (part->kind == WF_PART_MAP) return part->point;
     if (part->kind == WF_PART_ANCHOR) return access_to_space(lowering, &part->result).flat;
-    if (points == lowering->group->points)
+    if (wanted->use.points == lowering->group->points)
         return wf_fold_element(lowering->pool, &part->fold, part->row, part->column);
-    return wf_index_scale_add(lowering->pool, part->chunk, part->fold.rows, part->row);
+    if (wanted->value->op != WF_OP_REDUCE || !wanted->value->as.reduce.chunks) return part->row;
+    wf_index kept = part->cross_chunks ? part->column : part->row;
+    return wf_index_scale_add(lowering->pool, part->chunk, kept->is.high + 1, kept);
 }
 
 static void lower_store(lowering *lowering, const wf_store *wanted) {
     wf_indices *pool = lowering->pool;
     const wf_node *node = wanted->value;
     const wf_node_plan *plan = &lowering->grouping->nodes[wanted->owner->id];
-    wf_index position = position_in_part(lowering, wanted->use.points);
+    wf_index position = position_in_part(lowering, wanted);
     wf_index flat = wf_index_substitute(pool, wanted->use.access.flat,
                                         wf_group_variable(pool, wanted->use.points), position);
     if (wanted->reason)
@@ -348,7 +351,9 @@ static void start_part(lowering *lowering, wf_part *part, const wf_group *group,
         part->fold = *group->fold;
         part->row = add_variable(lowering, part->fold.rows, WF_MARK_ROW);
         part->column = add_variable(lowering, part->fold.columns, WF_MARK_COLUMN);
-        part->chunk = add_variable(lowering, wf_most(part->fold.chunks, 1), WF_MARK_CHUNK);
+        part->cross_chunks = group->cross ? group->cross->chunks : 0;
+        part->chunk =
+            add_variable(lowering, wf_most(part->fold.chunks + part->cross_chunks, 1), WF_MARK_CHUNK);
     } else {
         part->points = group->points;
         part->point = add_variable(lowering, group->points, WF_MARK_POINT);
@@ -388,6 +393,7 @@ void wf_lower(wf_fusion *fusion, const wf_grouping *grouping, const wf_storage *
     fusion->parts.count = fusion->parts.capacity = storage->order.count + storage->copies.count;
     wf_part *part = fusion->parts.items = WF_NEW(arena, wf_part, fusion->parts.count);
     WF_EACH (next, storage->order) {
+        part->has_slack = next->has_slack;
         start_part(&lowering, part++, next->group, next->wave);
         WF_EACH (wanted, next->group->stores) lower_store(&lowering, wanted);
         count_bytes(&lowering);

@@ -12,6 +12,9 @@ typedef struct placement {
     bool dropped;     /* it would have copied an input that is updated in place */
     int32_t position; /* in the order */
     int32_t delay;    /* waves after the first of its level */
+    int32_t wave;
+    int64_t released; /* temporary bytes that it reads, less those that it writes */
+    WF_ARRAY(const struct placement *) after;
 } placement;
 
 typedef struct placer {
@@ -72,16 +75,25 @@ static int compare_placements(const void *left, const void *right) {
     return a->contested != b->contested ? a->contested - b->contested : b->group->serial - a->group->serial;
 }
 
+static placement *placement_of(const placer *placer, wf_group *group) {
+    return &placer->placements[wf_group_find(group)->serial];
+}
+
+static void follow(const placer *placer, wf_group *first, wf_group *second) {
+    placement *before = placement_of(placer, first), *next = placement_of(placer, second);
+    if (before != next) (void)WF_PUSH(placer->arena, next->after, before);
+}
+
 /* If the store may overwrite the input, delays its group until the input's other readers are done. */
 static bool claim_input(placer *placer, const wf_store *store, const wf_node *input) {
     const wf_node_plan *plan = &placer->grouping->nodes[store->owner->id];
-    placement *writer = &placer->placements[wf_group_find(store->use.group)->serial];
+    placement *writer = placement_of(placer, store->use.group);
     int32_t delay = writer->delay;
     if (plan->filler && store->owner->operands[wf_update_base(placer->grouping, store->owner)] != input)
         return false;
 
     WF_EACH (use, placer->grouping->nodes[input->id].uses) {
-        const placement *reader = &placer->placements[wf_group_find(use->group)->serial];
+        const placement *reader = placement_of(placer, use->group);
         if (reader == writer) {
             if (plan->filler || use->operand || use->access.flat != store->use.access.flat) return false;
         } else if (reader->position > writer->position) {
@@ -91,7 +103,8 @@ static bool claim_input(placer *placer, const wf_store *store, const wf_node *in
         }
     }
     writer->delay = delay;
-    if (plan->filler) placer->placements[plan->filler->serial].dropped = true;
+    WF_EACH (use, placer->grouping->nodes[input->id].uses) follow(placer, use->group, store->use.group);
+    if (plan->filler) placement_of(placer, plan->filler)->dropped = true;
     return true;
 }
 
@@ -122,22 +135,43 @@ static void place_store(placer *placer, const wf_store *store) {
     if (plan->home) storage->node_buffers[node->id] = home;
 }
 
+static void link_readers(const placer *placer, const wf_store *store) {
+    const wf_node_plan *plan = &placer->grouping->nodes[store->owner->id];
+    if (!plan->home) return;
+    const wf_buffer *buffer = &placer->storage.buffers.items[placer->storage.node_buffers[store->owner->id]];
+    int64_t bytes = buffer->kind == WF_BUFFER_TEMPORARY ? buffer->count * wf_dtype_size(buffer->dtype) : 0;
+    if (plan->filler) follow(placer, plan->filler, plan->home);
+    placement_of(placer, plan->filler ? plan->filler : plan->home)->released -= bytes;
+    WF_EACH (use, plan->uses) {
+        follow(placer, plan->home, use->group);
+        if (wf_group_find(use->group) != wf_group_find(plan->home))
+            placement_of(placer, use->group)->released += bytes;
+    }
+}
+
 static int compare_waves(const void *left, const void *right) {
     const wf_ordered_group *a = left, *b = right;
     return a->wave != b->wave ? a->wave - b->wave : b->group->serial - a->group->serial;
 }
 
+/* Levels put every group as late as it can be. One that lets go of more memory than it takes, as a weight's
+ * gradient does, moves up to as early as it can be. */
 static void number_waves(placer *placer, placement *const *order, int32_t count) {
     wf_storage *storage = &placer->storage;
     int32_t first = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (i && order[i]->group->level != order[i - 1]->group->level) first = storage->waves;
-        if (order[i]->dropped) continue;
+        placement *next = order[i];
+        if (i && next->group->level != order[i - 1]->group->level) first = storage->waves;
+        if (next->dropped) continue;
+        int32_t latest = first + next->delay, earliest = 0;
+        WF_EACH (before, next->after)
+            if (!(*before)->dropped) earliest = (int32_t)wf_most(earliest, (*before)->wave + 1);
+        next->wave = next->released > 0 ? earliest : latest;
         (void)WF_PUSH(placer->arena, storage->order,
-                      (wf_ordered_group){order[i]->group, first + order[i]->delay});
-        storage->waves = (int32_t)wf_most(storage->waves, first + order[i]->delay + 1);
+                      (wf_ordered_group){next->group, next->wave, next->wave < latest});
+        storage->waves = (int32_t)wf_most(storage->waves, latest + 1);
     }
-    if (count)
+    if (storage->order.count)
         qsort(storage->order.items, (size_t)storage->order.count, sizeof(wf_ordered_group), compare_waves);
 }
 
@@ -158,9 +192,13 @@ wf_storage wf_assign_storage(const wf_grouping *grouping) {
     qsort((void *)order, (size_t)count, sizeof(placement *), compare_placements);
     for (int32_t i = 0; i < count; i++) order[i]->position = i;
 
-    for (int32_t i = 0; i < count; i++)
-        WF_EACH (store, order[i]->group->stores)
-            if (store->value == store->owner) place_store(&placer, store);
+    for (int32_t i = 0; i < count; i++) {
+        WF_EACH (store, order[i]->group->stores) {
+            if (store->value != store->owner) continue;
+            place_store(&placer, store);
+            link_readers(&placer, store);
+        }
+    }
     number_waves(&placer, order, count);
     return placer.storage;
 }

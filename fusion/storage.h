@@ -13,6 +13,7 @@ typedef struct wf_copy {
 typedef struct wf_ordered_group {
     wf_group *group;
     int32_t wave;
+    bool has_slack;
 } wf_ordered_group;
 
 typedef struct wf_storage {

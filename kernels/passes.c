@@ -27,7 +27,13 @@ wf_passes wf_find_passes(wf_arena *arena, const wf_part *part) {
         chain chain = {lengths, 0};
         wf_instruction_needs(instruction, extend_chain, &chain);
         lengths[value] = chain.longest + (instruction->kind == WF_IR_REDUCE);
-        if (instruction->kind == WF_IR_REDUCE) {
+        bool crosses = part->cross_chunks && instruction->marks & WF_MARK_CHUNK;
+        if (crosses) {
+            if (instruction->kind == WF_IR_REDUCE) pass_at(arena, &passes, chain.longest);
+            (void)WF_PUSH(
+                arena, *(instruction->kind == WF_IR_REDUCE ? &passes.cross_reductions : &passes.cross_stores),
+                value);
+        } else if (instruction->kind == WF_IR_REDUCE) {
             wf_pass *pass = pass_at(arena, &passes, chain.longest);
             (void)WF_PUSH(arena, pass->reductions, value);
             (void)WF_PUSH(arena, pass->roots, instruction->operands[0]);

@@ -16,6 +16,7 @@ typedef struct wf_pass {
 typedef struct wf_passes {
     WF_ARRAY(wf_pass) list;
     wf_values row_stores;
+    wf_values cross_reductions, cross_stores; /* down the columns; these accumulate after the last pass */
 } wf_passes;
 
 wf_passes wf_find_passes(wf_arena *arena, const wf_part *part);
