@@ -7,10 +7,16 @@ weft_embed(test_sources ${shim_headers})
 
 add_executable(weft_tests ${test_sources})
 target_link_libraries(weft_tests PRIVATE weft_static weft_internal PkgConfig::criterion)
-set_target_properties(weft_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Kernels compiled for the shim call back into the program.
+set_target_properties(weft_tests PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # `./run pack` puts Criterion's libraries in lib/. Unlike a RUNPATH, an RPATH serves their needs too.
 set_target_properties(weft_tests PROPERTIES BUILD_RPATH "$ORIGIN/lib")
 target_link_options(weft_tests PRIVATE LINKER:--disable-new-dtags)
+
+# A locale with a decimal comma, which generated source must not follow.
+add_custom_command(OUTPUT comma/LC_NUMERIC COMMAND localedef -i de_DE -f ISO-8859-1 ./comma)
+target_sources(weft_tests PRIVATE comma/LC_NUMERIC)
+target_compile_definitions(weft_tests PRIVATE TEST_LOCALES="${CMAKE_CURRENT_BINARY_DIR}")
 
 add_test(NAME weft_tests COMMAND weft_tests)

@@ -1,0 +1,15 @@
+/* The steps that random graphs are made of. */
+#ifndef WF_TESTS_STEPS_H
+#define WF_TESTS_STEPS_H
+
+#include "tests/support/generator.h"
+
+/* steps_map.c */
+generator_step step_elementwise, step_where, step_cast, step_reshape, step_permute, step_broadcast,
+    step_slice, step_windows, step_pad, step_concat, step_replace_slice;
+
+/* steps_fold.c */
+generator_step step_reduce, step_reduce_and_reuse, step_normalise, step_scan, step_sort, step_take,
+    step_scatter, step_slice_at, step_draw, step_matmul, step_convolve, step_pool, step_attend;
+
+#endif

@@ -1,0 +1,188 @@
+/* Runs a trial in each mode, and compares the slabs that the runs leave. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/device.h"
+#include "tests/support/program_check.h"
+#include "tests/support/trial.h"
+
+enum { MOST_REPORTS = 12 };
+
+typedef struct mode {
+    const char *name;
+    bool fuse, replay;
+} mode;
+
+static const mode fused = {"fused", true, true}, unfused = {"unfused", false, true},
+                  launched = {"fused, not replayed", true, false};
+
+typedef struct run {
+    trial *trial;
+    const char *name;
+    wf_plan *plan;
+    wf_tensor *slab;
+    int failures;
+} run;
+
+static void report(run *r, const char *problem) {
+    if (r->failures++ < MOST_REPORTS)
+        cr_expect_fail("seed %" PRIu64 ", %s: %s", r->trial->seed, r->name, problem);
+}
+
+static run start_run(trial *t, wf_device *device, mode how) {
+    run r = {.trial = t};
+    r.name = wf_format(&t->arena, "%s with %d processors, %s", wf_device_name(device),
+                       device->target.processors, how.name);
+    wf_options *options = wf_options_new();
+    wf_options_set_fuse(options, how.fuse);
+    wf_options_set_replay(options, how.replay);
+    r.plan = wf_compile(t->graph, device, options);
+    wf_options_free(options);
+    if (!r.plan) fputs(wf_text_string(&t->notes), stderr);
+    cr_assert_not_null(r.plan, "seed %" PRIu64 ", %s: %.900s", t->seed, r.name, wf_last_error());
+
+    r.slab = wf_tensor_new(device, WF_U8, DIMS(t->slab_bytes));
+    WF_EACH (tensor, t->tensors) {
+        const wf_node *node = tensor->node;
+        wf_tensor *view = wf_tensor_view(r.slab, tensor->offset, wf_node_dtype(node), node->shape.rank,
+                                         node->shape.dims, tensor->strides);
+        cr_assert(view && wf_plan_bind(r.plan, tensor->name, view) == WF_OK, "%.900s", wf_last_error());
+        wf_tensor_free(view);
+    }
+    return r;
+}
+
+static void end_run(run *r) {
+    if (r->failures) {
+        char *explanation = wf_plan_explain(r->plan, 0);
+        fprintf(stderr, "%d failures in\n%s%.4000s\n", r->failures, wf_text_string(&r->trial->notes),
+                explanation);
+        wf_free(explanation);
+    }
+    wf_plan_free(r->plan);
+    wf_tensor_free(r->slab);
+}
+
+static char *copy_slab(trial *t, const char *slab) { return wf_arena_copy(&t->arena, slab, t->slab_bytes); }
+
+static void check_guards(run *r, const char *slab) {
+    trial *t = r->trial;
+    char *restored = copy_slab(t, slab);
+    WF_EACH (tensor, t->tensors) {
+        if (!tensor->label) continue;
+        int size = wf_dtype_size(wf_node_dtype(tensor->node));
+        for (int64_t i = 0, count = wf_node_size(tensor->node); i < count; i++) {
+            int64_t offset = trial_element_offset(tensor, i);
+            memcpy(restored + offset, t->slab + offset, size);
+        }
+    }
+    if (!memcmp(restored, t->slab, t->slab_bytes)) return;
+
+    int64_t stray = 0;
+    while (restored[stray] == t->slab[stray]) stray++;
+    const trial_tensor *nearest = t->tensors.items;
+    WF_EACH (tensor, t->tensors)
+        if (tensor->offset <= stray) nearest = tensor;
+    report(r, wf_format(&t->arena, "a stray write, %" PRId64 " bytes from the start of %s",
+                        stray - nearest->offset, nearest->label ? nearest->label : nearest->name));
+}
+
+/* Runs once from the trial's own slab, and gives what that became. */
+static char *run_once(run *r) {
+    trial *t = r->trial;
+    char *slab = WF_NEW(&t->arena, char, t->slab_bytes);
+    cr_assert(!wf_tensor_write(r->slab, t->slab, t->slab_bytes) && !wf_plan_run(r->plan), "%s",
+              wf_last_error());
+    wf_status status = wf_plan_wait(r->plan);
+    if (status != (t->bad_index ? WF_ERROR_INDEX : WF_OK))
+        report(r, status ? wf_last_error() : "an index out of range was not reported");
+    cr_assert_eq(wf_tensor_read(r->slab, slab, t->slab_bytes), WF_OK, "%s", wf_last_error());
+    check_guards(r, slab);
+    return slab;
+}
+
+/* The elements at the same index in the inputs of a one-op result, which are the likely cause. */
+static const char *show_operands(trial *t, const wf_node *result, int64_t index) {
+    wf_text text = {.arena = &t->arena};
+    for (int i = 0; wf_ops[result->op].op_class == WF_CLASS_ELEMENTWISE && i < result->operand_count; i++)
+        WF_EACH (input, t->tensors) {
+            if (input->node != result->operands[i] || input->node->op != WF_OP_INPUT) continue;
+            const char *element = t->slab + trial_element_offset(input, index);
+            wf_text_printf(&text, "; operand %s", show_element(input->node->dtype, element).chars);
+        }
+    return wf_text_string(&text);
+}
+
+static void compare_tensor(run *r, const trial_tensor *tensor, const char *slab, const char *right,
+                           const char *authority, tolerance allowed) {
+    wf_dtype dtype = wf_node_dtype(tensor->node);
+    bool canonical = dtype == WF_BOOL && tensor->node->op != WF_OP_INPUT;
+    int64_t count = wf_node_size(tensor->node), wrong = 0, first = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t offset = trial_element_offset(tensor, i);
+        bool agree = elements_agree(dtype, slab + offset, right + offset, allowed);
+        if ((!agree || (canonical && (unsigned char)slab[offset] > 1)) && !wrong++) first = i;
+    }
+    if (!wrong) return;
+    int64_t offset = trial_element_offset(tensor, first);
+    report(r, wf_format(&r->trial->arena,
+                        "%s: %" PRId64 " of %" PRId64 " differ; element %" PRId64 " is %s, but %s has %s%s",
+                        tensor->label, wrong, count, first, show_element(dtype, slab + offset).chars,
+                        authority, show_element(dtype, right + offset).chars,
+                        show_operands(r->trial, tensor->node, first)));
+}
+
+/* The reference evaluator's slab, with the test's own numbers wherever it gives them. */
+static const char *right_slab(trial *t) {
+    wf_device *device = wf_device_open("reference");
+    run r = start_run(t, device, fused);
+    char *slab = run_once(&r);
+    end_run(&r);
+    wf_device_close(device);
+
+    WF_EACH (tensor, t->tensors)
+        for (int64_t i = 0; tensor->expected && i < wf_node_size(tensor->node); i++)
+            store_number(tensor->expected[i], wf_node_dtype(tensor->node),
+                         slab + trial_element_offset(tensor, i));
+    return slab;
+}
+
+static const char *check_run(run *r, mode how, const char *right, const char *first) {
+    const char *slab = run_once(r);
+    WF_EACH (tensor, r->trial->tensors) {
+        if (!tensor->label) continue;
+        compare_tensor(r, tensor, slab, right, tensor->expected ? "the test" : "the reference",
+                       tensor->allowed);
+        if (first && (how.fuse || !tensor->allowed.reordered))
+            compare_tensor(r, tensor, slab, first, "the first fused run", EXACT);
+    }
+    return slab;
+}
+
+static void check_mode(trial *t, wf_device *device, mode how, const char *right, const char *first) {
+    run r = start_run(t, device, how);
+    check_run(&r, how, right, first);
+    end_run(&r);
+}
+
+void trial_check(trial *t, wf_device *device) {
+    wf_device_kind kind = wf_device_get_kind(device);
+    const char *right = right_slab(t);
+
+    run r = start_run(t, device, fused);
+    int32_t kernels = wf_plan_kernel_count(r.plan);
+    if (t->most_kernels && kernels > t->most_kernels)
+        report(&r, wf_format(&t->arena, "%d kernels, where %d should do", kernels, t->most_kernels));
+    const char *first = check_run(&r, fused, right, NULL);
+    /* A second run meets whatever the first left in the arena. */
+    if (kernels > 1 && !r.failures) check_run(&r, fused, right, first);
+    end_run(&r);
+
+    if (kind == WF_DEVICE_CUDA) check_mode(t, device, launched, right, first);
+    if (kind != WF_DEVICE_REFERENCE && !t->fused_only) check_mode(t, device, unfused, right, first);
+
+    if (kind != WF_DEVICE_REFERENCE) check_edges(t->graph, &device->target);
+    if (is_shim(device)) check_nvrtc(t->graph, device->target.processors);
+    trial_free(t);
+}

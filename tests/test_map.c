@@ -1,0 +1,89 @@
+/* Elementwise kernels at the edges of their vectors, blocks and tiles. */
+#include <inttypes.h>
+
+#include "tests/support/trial.h"
+
+static const wf_dtype one_of_each_size[] = {WF_U8, WF_BF16, WF_F32, WF_I64};
+
+static wf_node *combine(wf_node *a, wf_node *b) { return wf_add(wf_mul(a, b), a); }
+
+static wf_node *matrix(trial *t, layout order, wf_dtype dtype, int64_t rows, int64_t columns) {
+    return trial_input_in(t, order, dtype, BETWEEN(0, 100), DIMS(rows, columns));
+}
+
+SCHEDULE_TEST(map, lengths) {
+    static const int64_t lengths[] = {1, 3, 15, 16, 17, 255, 257, 1024, 4095, 4097, 32768, 32769, 131071};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(lengths); i++) {
+        wf_dtype dtype = one_of_each_size[i % WF_COUNT(one_of_each_size)];
+        wf_node *a = matrix(t, PACKED, dtype, 1, lengths[i]), *b = matrix(t, PACKED, dtype, 1, lengths[i]);
+        trial_output(t, combine(a, b), EXACT, "arithmetic");
+        trial_output(t, wf_lt(a, b), EXACT, "a comparison");
+    }
+    trial_check(t, device);
+}
+
+SCHEDULE_TEST(map, rows_with_broadcast_operands) {
+    static const int64_t shapes[][2] = {{5000, 1}, {3001, 3}, {1025, 7}, {513, 16},
+                                        {300, 33}, {65, 264}, {9, 4099}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(shapes); i++) {
+        wf_dtype dtype = one_of_each_size[(i + 3) % WF_COUNT(one_of_each_size)];
+        int64_t rows = shapes[i][0], columns = shapes[i][1];
+        wf_node *sum = wf_add(matrix(t, PACKED, dtype, rows, columns), matrix(t, PACKED, dtype, 1, columns));
+        trial_output(t, wf_mul(sum, matrix(t, PACKED, dtype, rows, 1)), EXACT, "by row and by column");
+    }
+    trial_check(t, device);
+}
+
+SCHEDULE_TEST(map, transposed_operands) {
+    static const int64_t shapes[][2] = {{2, 700},  {700, 3},   {31, 33},   {32, 32},  {65, 63},
+                                        {64, 128}, {129, 127}, {136, 264}, {256, 256}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(shapes); i++) {
+        wf_dtype dtype = one_of_each_size[(i + 1) % WF_COUNT(one_of_each_size)];
+        int64_t rows = shapes[i][0], columns = shapes[i][1];
+        wf_node *turned = wf_transpose(matrix(t, PACKED, dtype, columns, rows), 0, 1);
+        trial_output(t, combine(matrix(t, PACKED, dtype, rows, columns), turned), EXACT, "a transpose");
+    }
+    wf_node *batch = trial_input(t, WF_F16, BETWEEN(-9, 9), DIMS(3, 70, 5, 66));
+    trial_output(t, wf_permute(batch, AXES(2, 3, 0, 1)), EXACT, "a batched transpose");
+    wf_node *square = matrix(t, PACKED, WF_F32, 97, 97);
+    trial_assign(t, square, wf_sub(square, wf_transpose(square, 0, 1)), EXACT);
+    trial_check(t, device);
+}
+
+SCHEDULE_TEST(map, every_layout) {
+    trial *t = trial_new_large(0);
+    for (layout order = 0; order < LAYOUT_COUNT; order++) {
+        wf_dtype dtype = one_of_each_size[order % WF_COUNT(one_of_each_size)];
+        wf_node *x = matrix(t, order, dtype, 72 + order, 136),
+                *wide = matrix(t, PACKED, WF_F64, 72 + order, 136);
+        t->misalign_outputs = order % 2;
+        trial_output(t, combine(x, wide), EXACT, "%s", layout_names[order]);
+        if (order != REPEATED) trial_assign(t, x, combine(x, x), EXACT);
+    }
+    trial_check(t, device);
+}
+
+SCHEDULE_TEST(map, guarded_loads) {
+    trial *t = trial_new_large(0);
+    for (int64_t shift = 1; shift <= 4; shift += 3) {
+        wf_node *x = matrix(t, PACKED, WF_F32, 67, 132), *y = matrix(t, PACKED, WF_F32, 67, shift);
+        wf_node *padded = wf_pad(x, DIMS(1, shift), (int64_t[]){0, shift}, NULL);
+        trial_output(t, padded, EXACT, "padded by %" PRId64, shift);
+        trial_output(t, wf_concat(NODES(y, x, y), 1), EXACT, "joined at %" PRId64, shift);
+        trial_output(t, wf_sub(wf_slice(padded, 1, 2 * shift, INT64_MAX, 1), wf_slice(padded, 1, 0, 132, 1)),
+                     EXACT, "a stencil of radius %" PRId64, shift);
+        trial_assign(t, x, wf_replace_slice(x, DIMS(0, 8), (int64_t[]){67, 8 + shift}, NULL, y), EXACT);
+    }
+    trial_check(t, device);
+}
+
+KERNEL_TEST(map, eight_axes) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input(t, WF_I16, ANY_VALUES, DIMS(2, 3, 2, 5, 2, 3, 2, 4));
+    wf_node *y = trial_input(t, WF_I16, ANY_VALUES, DIMS(4, 1, 3, 1, 5, 1, 3, 1));
+    trial_output(t, combine(wf_permute(x, AXES(7, 6, 5, 4, 3, 2, 1, 0)), y), EXACT, "reversed axes");
+    trial_check(t, device);
+}
