@@ -1,0 +1,295 @@
+/* _core.Plan: compiles a traced graph, binds a call's inputs and fresh outputs to it, and runs it.
+ *
+ * The plan's tensors are the call's inputs, then the tensors that the function captured, then its outputs. */
+#include "call.h"
+
+PyTypeObject *wf_py_plan_type;
+
+static bool claim(wf_py_plan *self) {
+    if (self->busy) {
+        PyErr_SetString(wf_py_error, "another thread is using this plan: bind one for each thread");
+        return false;
+    }
+    self->busy = true;
+    return true;
+}
+
+/* Binding. */
+
+static bool bind_tensor(wf_py_plan *self, int32_t index, wf_tensor *tensor) {
+    wf_status status;
+    if ((uintptr_t)wf_tensor_data(tensor) % 16 == 0)
+        status = wf_plan_bind_at(self->plan, index, tensor);
+    else /* This may compile. */
+        WITHOUT_GIL(status = wf_plan_bind_at(self->plan, index, tensor));
+    return wf_py_check(status);
+}
+
+static bool write_number(wf_py_plan *self, int32_t index, wf_py_number number) {
+    wf_py_number *held = &self->numbers[index];
+    wf_tensor *tensor = wf_plan_tensor_at(self->plan, index); /* zeros at first */
+    if (!tensor) return wf_py_raise();
+    if (held->bits != number.bits &&
+        !wf_py_check(wf_tensor_write(tensor, &number.bits, (size_t)wf_tensor_bytes(tensor))))
+        return false;
+    *held = number;
+    return true;
+}
+
+/* Why the caller would never see an assignment to this input, or NULL. */
+static const char *unassignable(const wf_py_input *input) {
+    if (!input->tensor) return "is a Python number";
+    if (input->copied) return "had to be copied";
+    return wf_tensor_flags(input->tensor) & WF_TENSOR_READ_ONLY ? "is read-only" : NULL;
+}
+
+static void *refuse(wf_py_plan *self, int32_t index, const char *verb, const char *reason) {
+    PyErr_Format(wf_py_error,
+                 "cannot %s '%s', which %s: pass a tensor from weft.asarray(x, device='%s', copy=True)", verb,
+                 wf_plan_tensor_name(self->plan, index), reason,
+                 wf_device_name(wf_queue_device(wf_plan_queue(self->plan))));
+    return NULL;
+}
+
+static void note_stream(wf_py_plan *self, DLPackCurrentWorkStream stream) {
+    for (int32_t i = 0; i < self->stream_count; i++)
+        if (self->streams[i] == stream) return;
+    self->streams[self->stream_count++] = stream;
+}
+
+static bool bind_inputs(wf_py_plan *self, const wf_py_call *call) {
+    if (wf_py_input_count(call) > self->first_output) {
+        PyErr_SetString(wf_py_error, "the arguments changed during the call");
+        return false;
+    }
+    const wf_py_input *input = call->inputs.items;
+    self->stream_count = 0;
+    for (int32_t i = 0; i < wf_py_input_count(call); i++, input++) {
+        if (wf_plan_tensor_role(self->plan, i) == WF_ROLE_STATE && unassignable(input))
+            return refuse(self, i, "assign to", unassignable(input));
+        if (!(input->tensor ? bind_tensor(self, i, input->tensor) : write_number(self, i, input->number)))
+            return false;
+        if (input->stream) note_stream(self, input->stream);
+    }
+    return true;
+}
+
+typedef struct output_cursor {
+    wf_py_plan *plan;
+    int32_t index;
+} output_cursor;
+
+static PyObject *bind_output(void *context, PyObject *leaf, const wf_py_path *Py_UNUSED(path)) {
+    if (leaf != Py_Ellipsis) return Py_NewRef(leaf);
+    output_cursor *cursor = context;
+    wf_plan *plan = cursor->plan->plan;
+    int32_t index = cursor->index++;
+    wf_tensor *tensor =
+        wf_tensor_empty(wf_plan_queue(plan), wf_plan_tensor_dtype(plan, index),
+                        wf_plan_tensor_rank(plan, index), wf_plan_tensor_shape(plan, index), NULL, 0);
+    PyObject *output = wf_py_tensor_new(tensor);
+    if (output && !bind_tensor(cursor->plan, index, tensor)) Py_CLEAR(output);
+    return output;
+}
+
+static PyObject *bind_all(wf_py_plan *self, const wf_py_call *call) {
+    if (!bind_inputs(self, call)) return NULL;
+    return wf_py_map(self->result_tree, bind_output, &(output_cursor){self, self->first_output});
+}
+
+static void unbind_all(wf_py_plan *self, const wf_py_call *call) {
+    const wf_py_input *inputs = call->inputs.items;
+    for (int32_t i = 0; i < wf_py_input_count(call); i++)
+        if (inputs[i].tensor) wf_plan_unbind_at(self->plan, i);
+    for (int32_t i = self->first_output; i < wf_plan_tensor_count(self->plan); i++)
+        wf_plan_unbind_at(self->plan, i);
+}
+
+/* Running. */
+
+static bool order(wf_py_plan *self, wf_status direction(wf_queue *, void *)) {
+    for (int32_t i = 0; i < self->stream_count; i++)
+        if (!wf_py_order(wf_plan_queue(self->plan), direction, self->streams[i])) return false;
+    return true;
+}
+
+/* Other libraries' arguments are used as if the run were on their owners' streams. A GPU run only queues
+ * work, so it keeps the GIL: taking that back from a busy thread would cost milliseconds. */
+static bool run_once(wf_py_plan *self) {
+    if (self->on_gpu)
+        return order(self, wf_queue_after_stream) && wf_py_check(wf_plan_run(self->plan)) &&
+               order(self, wf_queue_before_stream);
+    wf_status status;
+    WITHOUT_GIL(status = wf_plan_run(self->plan));
+    return wf_py_check(status);
+}
+
+PyObject *wf_py_plan_call(wf_py_plan *self, const wf_py_call *call) {
+    if (!claim(self)) return NULL;
+    PyObject *result = bind_all(self, call);
+    if (result && !run_once(self)) Py_CLEAR(result);
+    unbind_all(self, call);
+    self->busy = false;
+    return result;
+}
+
+static PyObject *run(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    if (!claim(self)) return NULL;
+    bool ran = run_once(self);
+    self->busy = false;
+    return ran ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Looking inside. */
+
+/* Runs a slow statement while other threads go on. */
+#define EXCLUSIVELY(self, statement)                                                                         \
+    do {                                                                                                     \
+        if (!claim(self)) return NULL;                                                                       \
+        WITHOUT_GIL(statement);                                                                              \
+        (self)->busy = false;                                                                                \
+    } while (0)
+
+static PyObject *report(PyObject *object, PyObject *arguments) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    int source, times;
+    if (!PyArg_ParseTuple(arguments, "pp", &source, &times)) return NULL;
+    char *text;
+    int32_t flags = (source ? WF_EXPLAIN_SOURCE : 0) | (times ? WF_EXPLAIN_TIMES : 0);
+    EXCLUSIVELY(self, text = wf_plan_explain(self->plan, flags));
+    return Py_BuildValue("NiLL", wf_py_text(text), wf_plan_kernel_count(self->plan),
+                         (long long)wf_plan_traffic_bytes(self->plan),
+                         (long long)wf_plan_arena_bytes(self->plan));
+}
+
+static PyObject *dot(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return wf_py_text(wf_plan_dot(((wf_py_plan *)self)->plan));
+}
+
+static PyObject *benchmark(PyObject *object, PyObject *arguments) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    double seconds, back_to_back, median, p99;
+    if (!PyArg_ParseTuple(arguments, "d", &seconds)) return NULL;
+    wf_status status;
+    EXCLUSIVELY(self, status = wf_plan_benchmark(self->plan, seconds, &back_to_back, &median, &p99));
+    return wf_py_check(status) ? Py_BuildValue("ddd", back_to_back, median, p99) : NULL;
+}
+
+static PyObject *get_outputs(PyObject *object, void *Py_UNUSED(closure)) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    return Py_NewRef(self->outputs ? self->outputs : Py_None);
+}
+
+/* Making and freeing. */
+
+static wf_plan *compile(const wf_graph *graph, wf_device *device, PyObject *settings) {
+    int fuse, replay, fast_math, threads;
+    if (!PyArg_ParseTuple(settings, "pppi", &fuse, &replay, &fast_math, &threads)) return NULL;
+    wf_options *options = wf_options_new();
+    wf_plan *plan = NULL;
+    if (options && wf_options_set_fuse(options, fuse) == WF_OK &&
+        wf_options_set_replay(options, replay) == WF_OK &&
+        wf_options_set_fast_math(options, fast_math) == WF_OK &&
+        wf_options_set_threads(options, threads) == WF_OK)
+        WITHOUT_GIL(plan = wf_compile(graph, device, options));
+    wf_options_free(options);
+    return plan;
+}
+
+static bool prepare(wf_py_plan *self) {
+    while (self->first_output < wf_plan_tensor_count(self->plan) &&
+           wf_plan_tensor_role(self->plan, self->first_output) != WF_ROLE_OUTPUT)
+        self->first_output++;
+    self->on_gpu = wf_py_is_gpu(wf_queue_device(wf_plan_queue(self->plan)));
+    self->numbers = PyMem_Calloc((size_t)self->first_output, sizeof *self->numbers);
+    self->streams = PyMem_Calloc((size_t)self->first_output, sizeof *self->streams);
+    if (!self->numbers || !self->streams) return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < Py_SIZE(self->captured); i++) {
+        int32_t index = self->first_output - (int32_t)(Py_SIZE(self->captured) - i);
+        if (!bind_tensor(self, index, wf_py_tensor_of(PyTuple_GetItem(self->captured, i)))) return false;
+    }
+    return true;
+}
+
+/* Takes the plan, or raises the failure that made it NULL. */
+static wf_py_plan *adopt(PyTypeObject *type, wf_plan *plan, PyObject *captured, PyObject *result_tree) {
+    wf_py_plan *self = plan ? (wf_py_plan *)PyType_GenericAlloc(type, 0) : wf_py_raise();
+    if (!self) {
+        wf_plan_free(plan);
+        return NULL;
+    }
+    self->plan = plan;
+    self->captured = Py_NewRef(captured);
+    self->result_tree = Py_NewRef(result_tree);
+    if (!prepare(self)) Py_CLEAR(self);
+    return self;
+}
+
+static PyObject *plan_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    PyObject *trace, *name, *settings, *captured, *result_tree;
+    if (!PyArg_ParseTuple(arguments, "OOO!O!O", &trace, &name, &PyTuple_Type, &settings, &PyTuple_Type,
+                          &captured, &result_tree))
+        return NULL;
+    wf_graph *graph = wf_py_graph_of(trace);
+    wf_device *device = graph ? wf_py_device(name) : NULL;
+    return device ? (PyObject *)adopt(type, compile(graph, device, settings), captured, result_tree) : NULL;
+}
+
+PyObject *wf_py_plan_bind(wf_py_plan *self, const wf_py_call *call) {
+    const wf_py_input *inputs = call->inputs.items;
+    for (int32_t i = 0; i < wf_py_input_count(call); i++)
+        if (inputs[i].copied) return refuse(self, i, "bind", "needs a copy");
+    wf_plan *clone;
+    EXCLUSIVELY(self, clone = wf_plan_clone(self->plan, NULL));
+    wf_py_plan *bound = adopt(Py_TYPE(&self->base), clone, self->captured, self->result_tree);
+    if (bound) bound->outputs = bind_all(bound, call);
+    if (bound && !bound->outputs) Py_CLEAR(bound);
+    return (PyObject *)bound;
+}
+
+static int traverse(PyObject *object, visitproc visit, void *arg) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    Py_VISIT(Py_TYPE(object));
+    Py_VISIT(self->result_tree);
+    Py_VISIT(self->captured);
+    Py_VISIT(self->outputs);
+    Py_VISIT(self->signature);
+    return 0;
+}
+
+static void dealloc(PyObject *object) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    PyObject_GC_UnTrack(object);
+    WITHOUT_GIL(wf_plan_free(self->plan));
+    Py_XDECREF(self->result_tree);
+    Py_XDECREF(self->captured);
+    Py_XDECREF(self->outputs);
+    Py_XDECREF(self->signature);
+    PyMem_Free(self->numbers);
+    PyMem_Free(self->streams);
+    wf_py_free_object(object);
+}
+
+bool wf_py_add_plans(PyObject *module) {
+    static PyMethodDef methods[] = {
+        {"run", run, METH_NOARGS, "Runs once on the bound arguments. On a GPU this only queues the work."},
+        {"dot", dot, METH_NOARGS,
+         "The plan in Graphviz's language, with a box round the ops of each launch."},
+        {"_report", report, METH_VARARGS, NULL},
+        {"_benchmark", benchmark, METH_VARARGS, NULL},
+        {0},
+    };
+    static PyGetSetDef properties[] = {
+        {"outputs", get_outputs, NULL, "The function's result, whose tensors each run overwrites.", NULL},
+        {0},
+    };
+    static PyType_Slot slots[] = {
+        {Py_tp_new, plan_new},      {Py_tp_methods, methods}, {Py_tp_getset, properties},
+        {Py_tp_traverse, traverse}, {Py_tp_dealloc, dealloc}, {0},
+    };
+    static PyType_Spec spec = {"weft._core.Plan", sizeof(wf_py_plan), 0,
+                               Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+    wf_py_plan_type = wf_py_add_type(module, &spec, NULL);
+    return wf_py_plan_type != NULL;
+}

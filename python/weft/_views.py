@@ -1,0 +1,151 @@
+"""Ops that only move elements. They become index arithmetic inside the kernel that reads them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ._arguments import Integers, Operand, integers, positive_axis, spread
+from ._core import Error, build
+
+if TYPE_CHECKING:
+    from ._value import Value
+
+__all__ = [
+    "broadcast_to",
+    "concat",
+    "concatenate",
+    "expand_dims",
+    "flip",
+    "matrix_transpose",
+    "moveaxis",
+    "pad",
+    "permute_dims",
+    "reshape",
+    "roll",
+    "split",
+    "squeeze",
+    "stack",
+    "swapaxes",
+    "transpose",
+    "unstack",
+    "windows",
+]
+
+
+def reshape(x: Operand, /, shape: Integers) -> Value:
+    """The same elements in row-major order. One length may be -1, to be inferred."""
+    return build.reshape(x, integers(shape))
+
+
+def squeeze(x: Operand, /, axis: Integers | None = None) -> Value:
+    """Removes the given axes, which have length 1, or all such axes."""
+    value = build.operand(x)
+    axes = [i for i, length in enumerate(value.shape) if length == 1] if axis is None else integers(axis)
+    for i in sorted((positive_axis(i, value.ndim) for i in axes), reverse=True):
+        value = build.squeeze(value, i)
+    return value
+
+
+def expand_dims(x: Operand, /, axis: Integers = 0) -> Value:
+    """Inserts axes of length 1, at these places in the result."""
+    value, axes = build.operand(x), integers(axis)
+    for i in sorted(positive_axis(i, value.ndim + len(axes)) for i in axes):
+        value = build.unsqueeze(value, i)
+    return value
+
+
+def permute_dims(x: Operand, /, axes: Integers | None = None) -> Value:
+    """Axis i of the result is axes[i] of x. By default the axes are reversed."""
+    value = build.operand(x)
+    return build.permute(value, range(value.ndim)[::-1] if axes is None else integers(axes))
+
+
+def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Value:
+    """Exchanges two axes."""
+    return build.transpose(x, axis1, axis2)
+
+
+def matrix_transpose(x: Operand, /) -> Value:
+    """Exchanges the last two axes."""
+    return build.transpose(x, -2, -1)
+
+
+def moveaxis(x: Operand, /, source: int, destination: int) -> Value:
+    """Moves one axis, and keeps the others in order."""
+    value = build.operand(x)
+    axes = list(range(value.ndim))
+    axes.insert(positive_axis(destination, value.ndim), axes.pop(positive_axis(source, value.ndim)))
+    return build.permute(value, axes)
+
+
+def broadcast_to(x: Operand, /, shape: Integers) -> Value:
+    """Repeats x along new leading axes and along axes of length 1."""
+    return build.broadcast(x, integers(shape))
+
+
+def flip(x: Operand, /, axis: Integers | None = None) -> Value:
+    """Reverses the given axes, or all."""
+    value = build.operand(x)
+    for i in range(value.ndim) if axis is None else integers(axis):
+        value = build.flip(value, i)
+    return value
+
+
+def roll(x: Operand, /, shift: int, axis: int | None = None) -> Value:
+    """Moves elements `shift` places along an axis, or along the flattened value, and round the end."""
+    value = build.operand(x)
+    if axis is None:
+        return reshape(roll(reshape(value, -1), shift, 0), value.shape)
+    length = value.shape[positive_axis(axis, value.ndim)]
+    return concat(split(value, [-shift % max(length, 1)], axis)[::-1], axis)
+
+
+def pad(x: Operand, /, pad_width: Any, *, constant_values: Operand = None) -> Value:
+    """Surrounds x with a constant, by default zero.
+
+    `pad_width` is a (before, after) for each axis, one pair for all, or one integer. A negative count crops.
+    """
+    value = build.operand(x)
+    before, after = spread("pad_width", pad_width, (value.ndim, 2)).T
+    return build.pad(value, before, after, constant_values)
+
+
+def windows(x: Operand, /, size: int, axis: int = -1, *, step: int = 1, dilation: int = 1) -> Value:
+    """Sliding windows along an axis, which then counts them. A new last axis runs through each."""
+    return build.windows(x, axis, size, step, dilation)
+
+
+def concat(arrays: Iterable[Operand], /, axis: int = 0) -> Value:
+    """Joins values along an axis that they have."""
+    return build.concat(arrays, axis)
+
+
+def stack(arrays: Iterable[Operand], /, axis: int = 0) -> Value:
+    """Joins values of one shape along a new axis."""
+    return build.stack(arrays, axis)
+
+
+def split(x: Operand, /, indices_or_sections: Integers, axis: int = 0) -> list[Value]:
+    """Cuts an axis into so many equal parts, or before each of the given positions."""
+    value = build.operand(x)
+    length = value.shape[positive_axis(axis, value.ndim)]
+    cuts = integers(indices_or_sections)
+    if not isinstance(indices_or_sections, Iterable):
+        (parts,) = cuts
+        if parts < 1 or length % parts:
+            raise Error(f"split: a length of {length} does not divide into {parts} equal parts")
+        cuts = tuple(length // parts * i for i in range(1, parts))
+    return [build.slice(value, axis, start, stop, 1) for start, stop in itertools.pairwise((0, *cuts, length))]
+
+
+def unstack(x: Operand, /, axis: int = 0) -> tuple[Value, ...]:
+    """The values that `stack` would join into x."""
+    value = build.operand(x)
+    return tuple(build.select(value, axis, i) for i in range(value.shape[positive_axis(axis, value.ndim)]))
+
+
+# NumPy's other names for them.
+concatenate = concat
+transpose = permute_dims
