@@ -1,0 +1,1 @@
+"""weft beside PyTorch and JAX, on workloads that are written once for all three."""
