@@ -1,0 +1,227 @@
+/* Products of tiles on a CPU. T is the type of the sums, and B the type in which the second factor is held.
+ *
+ * A pitch is the distance between rows, in elements. Kernels move whole vectors, so whatever they read or
+ * write as vectors has rows that are padded to LINE_BYTES; factors are padded with zeros. */
+
+#define LINE_BYTES 64
+#define LINE_ALIGNED __attribute__((aligned(LINE_BYTES)))
+
+#ifdef VECTOR_BYTES
+#define REGISTER_BYTES VECTOR_BYTES
+#else
+#define REGISTER_BYTES 16
+#endif
+#define WIDTH_OF(T) (REGISTER_BYTES / (int)sizeof(T))
+
+#if defined __AVX512F__ || defined __aarch64__
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+/* A SHARED function is compiled once, however many kernels call it. */
+#ifdef __clang__
+#define SHARED static __attribute__((noinline, unused))
+#define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+#else
+#define SHARED static __attribute__((noipa, unused))
+#define UNROLLED(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
+#endif
+
+/* sum += a * b. Kernels are compiled without contraction, and no builtin for this is common to compilers. */
+#define ADD_PRODUCT_u32(sum, a, b) sum += (a) * (b)
+#define ADD_PRODUCT_u64 ADD_PRODUCT_u32
+#if defined __FMA__
+#define ADD_PRODUCT_f32(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#define ADD_PRODUCT_f64(sum, a, b) __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#elif defined __aarch64__
+#define ADD_PRODUCT_f32(sum, a, b) __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b))
+#define ADD_PRODUCT_f64(sum, a, b) __asm__("fmla %0.2d, %1.2d, %2.2d" : "+w"(sum) : "w"(a), "w"(b))
+#else
+#define ADD_PRODUCT_f32 ADD_PRODUCT_u32
+#define ADD_PRODUCT_f64 ADD_PRODUCT_u32
+#endif
+
+/* A register of T, and four of T. Either may lie wherever an element may. */
+#define VECTOR_TYPES(T)                                                                                      \
+    typedef T register_##T __attribute__((vector_size(REGISTER_BYTES), aligned(sizeof(T)), may_alias));      \
+    typedef T four_##T __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));           \
+    INLINE register_##T load_##T(const T *from) { return *(const register_##T *)from; }
+VECTOR_TYPES(f32)
+VECTOR_TYPES(f64)
+VECTOR_TYPES(u32)
+VECTOR_TYPES(u64)
+
+#if defined __AVX2__ && defined __F16C__
+typedef u16 halves __attribute__((vector_size(REGISTER_BYTES / 2), aligned(2), may_alias));
+INLINE register_f32 load_f16(const f16 *from) {
+    register_f32 wide;
+    __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "m"(*(const halves *)from));
+    return wide;
+}
+INLINE register_f32 load_bf16(const bf16 *from) {
+    register_u32 wide;
+    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "m"(*(const halves *)from));
+    return (register_f32)(wide << 16);
+}
+#else
+#define LOAD_BY_ELEMENT(B)                                                                                   \
+    INLINE register_f32 load_##B(const B *from) {                                                            \
+        f32 wide[WIDTH_OF(f32)];                                                                             \
+        EACH (i, WIDTH_OF(f32)) wide[i] = widen_##B(from[i]);                                                \
+        return load_f32(wide);                                                                               \
+    }
+LOAD_BY_ELEMENT(f16)
+LOAD_BY_ELEMENT(bf16)
+#endif
+
+INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
+
+/* What tiles of T need besides their products. */
+#define TILES_OF(T)                                                                                          \
+    INLINE void transpose_fours_##T(four_##T x[4]) {                                                         \
+        UNROLLED (round, 2) {                                                                                \
+            const four_##T a = x[0], b = x[1], c = x[2], d = x[3];                                           \
+            x[0] = (four_##T){a[0], c[0], a[1], c[1]};                                                       \
+            x[1] = (four_##T){a[2], c[2], a[3], c[3]};                                                       \
+            x[2] = (four_##T){b[0], d[0], b[1], d[1]};                                                       \
+            x[3] = (four_##T){b[2], d[2], b[3], d[3]};                                                       \
+        }                                                                                                    \
+    }                                                                                                        \
+                                                                                                             \
+    /* to[row][column] = from[column][row] */                                                                \
+    SHARED void transpose_##T(T *restrict to, i64 to_pitch, const T *restrict from, i64 from_pitch,          \
+                              int rows, int columns) {                                                       \
+        for (int column = 0; column < columns; column += 4, to += 4, from += 4 * from_pitch) {               \
+            int row = 0;                                                                                     \
+            for (; row + 4 <= rows && column + 4 <= columns; row += 4) {                                     \
+                four_##T x[4];                                                                               \
+                UNROLLED (i, 4) x[i] = *(const four_##T *)&from[i * from_pitch + row];                       \
+                transpose_fours_##T(x);                                                                      \
+                UNROLLED (i, 4) *(four_##T *)&to[(row + i) * to_pitch] = x[i];                               \
+            }                                                                                                \
+            for (; row < rows; row++)                                                                        \
+                UNROLLED (i, 4)                                                                              \
+                    if (column + i < columns) to[row * to_pitch + i] = from[i * from_pitch + row];           \
+        }                                                                                                    \
+    }                                                                                                        \
+                                                                                                             \
+    SHARED void pad_##T(T *tile, i64 pitch, int rows, int columns) {                                         \
+        const int missing = -columns & (LINE_BYTES / sizeof(T) - 1);                                         \
+        for (int row = 0; missing && row < rows; row++)                                                      \
+            __builtin_memset(&tile[row * pitch + columns], 0, missing * sizeof(T));                          \
+    }                                                                                                        \
+                                                                                                             \
+    /* The total of each of four registers. */                                                               \
+    INLINE void add_across_##T(const register_##T sums[4], four_##T *totals) {                               \
+        four_##T x[4];                                                                                       \
+        UNROLLED (j, 4) {                                                                                    \
+            four_##T parts[(WIDTH_OF(T) + 3) / 4] = {0};                                                     \
+            memcpy(parts, &sums[j], REGISTER_BYTES);                                                         \
+            x[j] = parts[0];                                                                                 \
+            UNROLLED (part, WIDTH_OF(T) / 4 - 1) x[j] += parts[part + 1];                                    \
+        }                                                                                                    \
+        transpose_fours_##T(x);                                                                              \
+        *totals = (x[0] + x[1]) + (x[2] + x[3]);                                                             \
+    }                                                                                                        \
+    FACTORS_OF(T, T, )
+
+/* c[rows][columns] is set to a product, or with `adds` has it added. The first factor is a[rows][depth],
+ * whose elements are a_step apart. Products go in blocks of HEIGHT rows that stay in registers. A block at
+ * an edge repeats the last row, so c needs room for whole blocks. */
+#define PRODUCT_PARAMETERS(T, B)                                                                             \
+    T *restrict c, i64 c_pitch, const T *a, i64 a_pitch, i64 a_step, const B *b, i64 b_pitch, int rows,      \
+        int columns, int depth, bool adds
+
+#define FACTORS_OF(T, B, widen)                                                                              \
+    SHARED void copy_##B(T *restrict to, i64 to_pitch, const B *restrict from, i64 from_pitch, int rows,     \
+                         int columns) {                                                                      \
+        for (int row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {                           \
+            if (columns < WIDTH_OF(T)) {                                                                     \
+                UNROLLED (i, WIDTH_OF(T) - 1)                                                                \
+                    if (i < columns) to[i] = widen(from[i]);                                                 \
+                continue;                                                                                    \
+            }                                                                                                \
+            for (int column = 0; column < columns; column += WIDTH_OF(T)) {                                  \
+                const i64 at = least(column, columns - WIDTH_OF(T));                                         \
+                *(register_##T *)&to[at] = load_##B(&from[at]);                                              \
+            }                                                                                                \
+        }                                                                                                    \
+    }                                                                                                        \
+    OUTER_PRODUCTS(T, B)                                                                                     \
+    DOT_PRODUCTS(T, B)
+
+/* outer_B_HEIGHT takes b[depth][columns]. Each element of `a` is spread over a register, and meets VECTORS
+ * registers of b. A sliver of b that wide stays in the nearest cache while the rows of `a` go by. */
+#define OUTER_PRODUCTS(T, B)                                                                                 \
+    INLINE int outer_slivers_##B(const int HEIGHT, const int VECTORS, int column,                            \
+                                 PRODUCT_PARAMETERS(T, B)) {                                                 \
+        for (; column + (VECTORS - 1) * WIDTH_OF(T) < columns; column += VECTORS * WIDTH_OF(T)) {            \
+            for (int row = 0; row < rows; row += HEIGHT) {                                                   \
+                register_##T sums[6][8];                                                                     \
+                const T *a_row[6];                                                                           \
+                UNROLLED (i, HEIGHT) {                                                                       \
+                    a_row[i] = &a[least(row + i, rows - 1) * a_pitch];                                       \
+                    UNROLLED (j, VECTORS) sums[i][j] = (register_##T){0};                                    \
+                }                                                                                            \
+                const B *b_row = &b[column];                                                                 \
+                i64 k = 0;                                                                                   \
+                do {                                                                                         \
+                    UNROLLED (i, HEIGHT) {                                                                   \
+                        const register_##T spread = a_row[i][k * a_step] - (register_##T){0};                \
+                        UNROLLED (j, VECTORS)                                                                \
+                            ADD_PRODUCT_##T(sums[i][j], spread,                                              \
+                                            load_##B(&b_row[k * b_pitch + j * WIDTH_OF(T)]));                \
+                    }                                                                                        \
+                } while (++k < depth);                                                                       \
+                UNROLLED (i, HEIGHT) {                                                                       \
+                    register_##T *to = (register_##T *)&c[(row + i) * c_pitch + column];                     \
+                    if (adds)                                                                                \
+                        UNROLLED (j, VECTORS) sums[i][j] += to[j];                                           \
+                    UNROLLED (j, VECTORS) to[j] = sums[i][j];                                                \
+                }                                                                                            \
+            }                                                                                                \
+        }                                                                                                    \
+        return column;                                                                                       \
+    }                                                                                                        \
+    OUTER_PRODUCT(T, B, 1, 8)                                                                                \
+    OUTER_PRODUCT(T, B, 2, 4)                                                                                \
+    OUTER_PRODUCT(T, B, 4, REGISTERS / 8)                                                                    \
+    OUTER_PRODUCT(T, B, 6, REGISTERS / 8)
+
+#define PRODUCT_ARGUMENTS c, c_pitch, a, a_pitch, a_step, b, b_pitch, rows, columns, depth, adds
+#define OUTER_PRODUCT(T, B, HEIGHT, VECTORS)                                                                 \
+    SHARED void outer_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                             \
+        int column = outer_slivers_##B(HEIGHT, VECTORS, 0, PRODUCT_ARGUMENTS);                               \
+        if (VECTORS > 2) column = outer_slivers_##B(HEIGHT, 2, column, PRODUCT_ARGUMENTS);                   \
+        outer_slivers_##B(HEIGHT, 1, column, PRODUCT_ARGUMENTS);                                             \
+    }
+
+/* dots_B_HEIGHT takes b[columns][depth], four rows at a time, and reads both factors as vectors. */
+#define DOT_PRODUCTS(T, B)                                                                                   \
+    INLINE void dots_##B(const int HEIGHT, PRODUCT_PARAMETERS(T, B)) {                                       \
+        for (int column = 0; column < columns; column += 4) {                                                \
+            for (int row = 0; row < rows; row += HEIGHT) {                                                   \
+                register_##T sums[3][4];                                                                     \
+                UNROLLED (i, HEIGHT)                                                                         \
+                    UNROLLED (j, 4) sums[i][j] = (register_##T){0};                                          \
+                for (i64 k = 0; k < depth; k += WIDTH_OF(T)) {                                               \
+                    UNROLLED (j, 4) {                                                                        \
+                        const register_##T y = load_##B(&b[least(column + j, columns - 1) * b_pitch + k]);   \
+                        UNROLLED (i, HEIGHT)                                                                 \
+                            ADD_PRODUCT_##T(sums[i][j],                                                      \
+                                            load_##T(&a[least(row + i, rows - 1) * a_pitch + k]), y);        \
+                    }                                                                                        \
+                }                                                                                            \
+                UNROLLED (i, HEIGHT) {                                                                       \
+                    four_##T totals, *to = (four_##T *)&c[(row + i) * c_pitch + column];                     \
+                    add_across_##T(sums[i], &totals);                                                        \
+                    if (adds) totals += *to;                                                                 \
+                    *to = totals;                                                                            \
+                }                                                                                            \
+            }                                                                                                \
+        }                                                                                                    \
+    }                                                                                                        \
+    SHARED void dots_##B##_1(PRODUCT_PARAMETERS(T, B)) { dots_##B(1, PRODUCT_ARGUMENTS); }                   \
+    SHARED void dots_##B##_2(PRODUCT_PARAMETERS(T, B)) { dots_##B(2, PRODUCT_ARGUMENTS); }                   \
+    SHARED void dots_##B##_3(PRODUCT_PARAMETERS(T, B)) { dots_##B(3, PRODUCT_ARGUMENTS); }

@@ -1,0 +1,78 @@
+/* Products and attention at the edges of the CPU's own tiles, chunks and register blocks. */
+#include "tests/support/trial.h"
+
+#define CPU_TEST(name)                                                                                       \
+    TEST_ON(cpu, false, cpu_products, name)                                                                  \
+    static void cpu_products_##name(wf_device *device)
+
+typedef struct product_case {
+    int64_t batch, m, k, n;
+} product_case;
+
+/* The last two axes are exchanged in memory if `across`. */
+static wf_node *matrices(trial *t, wf_dtype dtype, bool across, int64_t batch, int64_t rows,
+                         int64_t columns) {
+    if (!across) return trial_input(t, dtype, WHOLE(-2, 2), DIMS(batch, rows, columns));
+    return wf_transpose(trial_input(t, dtype, WHOLE(-2, 2), DIMS(batch, columns, rows)), 1, 2);
+}
+
+/* Each case takes all four layouts. With `computed`, operands have to be evaluated into tiles. */
+static void check_products(wf_device *device, wf_dtype dtype, bool computed, int count,
+                           const product_case *cases) {
+    trial *t = trial_new_large(0);
+    for (const product_case *c = cases; c < cases + count; c++) {
+        for (int across = 0; across < 4; across++) {
+            wf_node *a = matrices(t, computed ? WF_I8 : dtype, across & 1, c->batch, c->m, c->k);
+            wf_node *b = matrices(t, computed ? WF_I8 : dtype, across & 2, c->batch, c->k, c->n);
+            trial_output(t, wf_abs(wf_matmul(wf_cast(a, dtype), wf_cast(b, dtype))), EXACT,
+                         "case %td, layout %d", c - cases, across);
+        }
+    }
+    trial_check(t, device);
+}
+
+/* Whole lines are read in place, and anything else is copied and padded. */
+static const product_case few_rows[] = {{1, 1, 48, 1168}, {2, 2, 1072, 80}, {1, 3, 1029, 67},
+                                        {1, 8, 144, 48},  {1, 16, 31, 27},  {1, 70, 35, 5}};
+static const product_case panels[] = {{1, 197, 9, 199}, {1, 19, 261, 41}, {2, 24, 16, 112}};
+
+#define CHECK_PRODUCTS(dtype, computed, cases) check_products(device, dtype, computed, WF_COUNT(cases), cases)
+
+CPU_TEST(few_rows) {
+    CHECK_PRODUCTS(WF_F32, false, few_rows);
+    CHECK_PRODUCTS(WF_F16, false, few_rows);
+}
+
+CPU_TEST(panels) {
+    CHECK_PRODUCTS(WF_F32, false, panels);
+    CHECK_PRODUCTS(WF_BF16, false, panels);
+}
+
+CPU_TEST(computed_operands_and_other_types) {
+    static const product_case cases[] = {{1, 3, 523, 35}, {1, 21, 131, 99}};
+    CHECK_PRODUCTS(WF_F64, true, cases);
+    CHECK_PRODUCTS(WF_I32, false, cases);
+}
+
+/* Heads wider than a tile take several chunks for their scores, and several units for their values. */
+CPU_TEST(attention_tiles) {
+    static const struct {
+        wf_dtype dtype;
+        int64_t heads, queries, keys, depth, width;
+    } cases[] = {{WF_F32, 1, 35, 37, 260, 258}, {WF_F64, 2, 2, 37, 131, 130}, {WF_F32, 6, 1, 130, 32, 48},
+                 {WF_F16, 7, 1, 65, 16, 16},    {WF_F64, 5, 15, 33, 8, 8},    {WF_BF16, 1, 257, 257, 4, 4}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(cases); i++) {
+        __typeof__(*cases) c = cases[i];
+        wf_node *q = trial_input(t, c.dtype, BETWEEN(-2, 2), DIMS(1, c.heads, c.queries, c.depth));
+        wf_node *k = trial_input_in(t, i % 2 ? COLUMN_MAJOR : PACKED, c.dtype, BETWEEN(-2, 2),
+                                    DIMS(1, 1, c.keys, c.depth));
+        wf_node *v = trial_input(t, c.dtype, BETWEEN(-1, 1), DIMS(1, 1, c.keys, c.width));
+        wf_node *mask = trial_input(t, i % 2 ? WF_BOOL : wf_compute_dtype(c.dtype), WHOLE(0, 2),
+                                    DIMS(1, c.heads, c.queries, c.keys));
+        wf_node *offset = GIVEN(WF_I64, (double)(c.keys - c.queries - 1));
+        trial_output(t, wf_attention(q, k, v, mask, offset, NULL, 0.125, true),
+                     SUMMED(wf_is_half(c.dtype) ? 2 : 64, 0.5), "case %d", i);
+    }
+    trial_check(t, device);
+}
