@@ -25,7 +25,8 @@ WF_API wf_node *wf_take_along_axis(wf_node *x, wf_node *indices, int32_t axis);
 WF_API wf_node *wf_scatter_along_axis(wf_node *x, wf_node *indices, wf_node *updates, int32_t axis);
 WF_API wf_node *wf_scatter_add_along_axis(wf_node *x, wf_node *indices, wf_node *updates, int32_t axis);
 
-/* Reads `length` positions, or replaces as many as `value` has, from a one-element offset on. */
+/* Reads `length` positions, or replaces as many as `value` has, from a one-element offset on. A slice
+ * that does not fit is out of range as a whole. */
 WF_API wf_node *wf_slice_at(wf_node *x, wf_node *offset, int64_t length, int32_t axis);
 WF_API wf_node *wf_replace_slice_at(wf_node *x, wf_node *offset, wf_node *value, int32_t axis);
 

@@ -15,8 +15,10 @@ enum {
     WF_REDUCTION_NONE, /* a loss for each label or element */
 };
 
-/* Logits are [..., classes] and integer labels [...]. A label equal to `ignored` (-100 by convention)
- * has no loss and does not count towards the mean; any other label out of range is an index fault. */
+/* Logits are [..., classes] and integer labels [...]. A label equal to `ignored` has no loss and does not
+ * count towards the mean; any other label out of range is an index fault. With WF_IGNORE_NONE, the least
+ * int64_t, the labels need not be counted when the plan runs. */
+#define WF_IGNORE_NONE INT64_MIN
 WF_API wf_node *wf_cross_entropy(wf_node *logits, wf_node *labels, int64_t ignored, wf_reduction reduction);
 
 /* In these two, the targets have the shape of the first operand. */

@@ -1,0 +1,254 @@
+/* Convolution and pooling. Both look at a padded tensor through sliding windows, which are a view.
+ *
+ * A convolution is the weights times those windows, so its result is channels first with no transpose. */
+#include <inttypes.h>
+#include <math.h>
+#include <weft/layers.h>
+
+#include "graph/reduction.h"
+
+enum { FIRST_SPATIAL = 2, MOST_SPATIAL = 2, MOST_AXES = FIRST_SPATIAL + MOST_SPATIAL };
+
+/* The arrays are by axis of the tensor. */
+typedef struct geometry {
+    int32_t rank;
+    int64_t groups;
+    int64_t window[MOST_AXES], stride[MOST_AXES], dilation[MOST_AXES], before[MOST_AXES], after[MOST_AXES];
+} geometry;
+
+static bool read_setting(wf_graph *graph, const char *name, int64_t *setting, const int64_t *values, int at,
+                         int64_t least) {
+    *setting = values ? values[at] : least;
+    return (*setting >= least && *setting <= INT32_MAX) ||
+           wf_refuse(graph, "%" PRId64 " is no valid %s", *setting, name);
+}
+
+static bool read_geometry(geometry *layout, const wf_node *x, int32_t spatial, const int64_t *window,
+                          const int64_t *strides, const int64_t *padding, const int64_t *dilations) {
+    wf_graph *graph = x->graph;
+    if (spatial < 1 || spatial > MOST_SPATIAL)
+        return wf_refuse(graph, "there must be 1 or 2 spatial axes, not %d", spatial);
+    if (x->shape.rank != FIRST_SPATIAL + spatial)
+        return wf_refuse(graph, "needs axes for the batch, the channels and %d more", spatial);
+    if (!window) return wf_refuse(graph, "the window is NULL");
+    *layout = (geometry){.rank = x->shape.rank, .stride = {1, 1}};
+    for (int i = 0, axis = FIRST_SPATIAL; i < spatial; i++, axis++) {
+        if (!read_setting(graph, "window", &layout->window[axis], window, i, 1) ||
+            !read_setting(graph, "stride", &layout->stride[axis], strides, i, 1) ||
+            !read_setting(graph, "dilation", &layout->dilation[axis], dilations, i, 1) ||
+            !read_setting(graph, "padding", &layout->before[axis], padding, 2 * i, 0) ||
+            !read_setting(graph, "padding", &layout->after[axis], padding, 2 * i + 1, 0))
+            return false;
+    }
+    return true;
+}
+
+/* From a window's first element to its last. */
+static int64_t reach(const geometry *layout, int axis) {
+    return (layout->window[axis] - 1) * layout->dilation[axis];
+}
+
+/* [batch, channels, places..., window...] */
+static wf_node *windows_of(wf_node *x, const geometry *layout, double fill) {
+    if (!x) return NULL;
+    x = wf_surround(x, layout->before, layout->after, NULL,
+                    wf_make_full(x->graph, x->dtype, &(wf_shape){0}, fill));
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++)
+        x = wf_windows(x, axis, layout->window[axis], layout->stride[axis], layout->dilation[axis]);
+    return x;
+}
+
+static uint32_t place_axes(const geometry *layout) { return wf_axis_range(FIRST_SPATIAL, layout->rank); }
+static uint32_t window_axes(const geometry *layout) {
+    return place_axes(layout) << (layout->rank - FIRST_SPATIAL);
+}
+
+/* Windows as [batch, groups, a group's channels by the window, places]. */
+static wf_node *as_columns(wf_node *windows, const geometry *layout) {
+    if (!windows) return NULL;
+    const wf_shape *shape = &windows->shape;
+    int64_t depth = shape->dims[1] / layout->groups * wf_shape_extent(shape, window_axes(layout));
+    int64_t places = wf_shape_extent(shape, place_axes(layout));
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++)
+        windows = wf_move_axis(windows, FIRST_SPATIAL, shape->rank - 1);
+    return wf_make_reshape(windows, WF_SHAPE(shape->dims[0], layout->groups, depth, places));
+}
+
+static wf_node *convolve_transposed(wf_node *x, wf_node *weight, const geometry *layout,
+                                    const int64_t *extra);
+
+/* Differentiating the steps would store a gradient for every element of every window. */
+static void derive_convolution(wf_node *y, wf_node *g, wf_node **gradients) {
+    const geometry *layout = (const geometry *)y->as.mark.tag; // NOLINT(performance-no-int-to-ptr)
+    wf_node *x = y->operands[1], *weight = y->operands[2];
+    int64_t unused[MOST_AXES] = {0};
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++)
+        unused[axis] =
+            (x->shape.dims[axis] + layout->before[axis] + layout->after[axis] - 1 - reach(layout, axis)) %
+            layout->stride[axis];
+    if (wf_node_size(x)) gradients[0] = convolve_transposed(g, weight, layout, unused);
+
+    int64_t places = wf_shape_extent(&y->shape, place_axes(layout));
+    wf_node *rows = wf_make_reshape(
+        g, WF_SHAPE(y->shape.dims[0], layout->groups, y->shape.dims[1] / layout->groups, places));
+    wf_node *per_sample = wf_matmul(rows, wf_transpose(as_columns(windows_of(x, layout, 0), layout), 2, 3));
+    gradients[1] = wf_make_reshape(wf_total(per_sample, 1), &weight->shape);
+}
+
+static wf_node *convolve(wf_node *x, wf_node *weight, const geometry *layout) {
+    wf_node *windows = windows_of(x, layout, 0);
+    if (!windows || !weight) return NULL;
+    const geometry *kept = wf_arena_copy(&x->graph->arena, layout, sizeof *layout);
+    if (!kept) return wf_call_fail(x->graph);
+    wf_shape shape = wf_shape_part(&windows->shape, wf_axis_range(0, layout->rank));
+    shape.dims[1] = weight->shape.dims[0];
+    wf_node *filters = wf_make_reshape(weight, WF_SHAPE(layout->groups, shape.dims[1] / layout->groups,
+                                                        wf_shape_extent(&weight->shape, ~1u)));
+    wf_node *y = wf_make_reshape(wf_matmul(filters, as_columns(windows, layout)), &shape);
+    return wf_make_mark(y, derive_convolution, (intptr_t)kept, 2, WF_NODES(x, weight));
+}
+
+/* A plain convolution of x with zeros between its elements, by the weights mirrored and with their
+ * channels swapped. */
+static wf_node *convolve_transposed(wf_node *x, wf_node *weight, const geometry *layout,
+                                    const int64_t *extra) {
+    if (!x || !weight) return NULL;
+    wf_shape split = {weight->shape.rank + 1, {layout->groups, weight->shape.dims[0] / layout->groups}};
+    memcpy(split.dims + 2, weight->shape.dims + 1, (MOST_AXES - 1) * sizeof *split.dims);
+    wf_shape swapped = weight->shape;
+    swapped.dims[0] = layout->groups * weight->shape.dims[1];
+    swapped.dims[1] = split.dims[1];
+    weight = wf_make_reshape(wf_transpose(wf_make_reshape(weight, &split), 1, 2), &swapped);
+
+    geometry plain = *layout;
+    int64_t before[MOST_AXES] = {0}, after[MOST_AXES] = {0};
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++) {
+        weight = wf_flip(weight, axis);
+        before[axis] = reach(layout, axis) - layout->before[axis];
+        after[axis] = reach(layout, axis) - layout->after[axis] + extra[axis];
+        plain.before[axis] = plain.after[axis] = 0;
+        plain.stride[axis] = 1;
+    }
+    return convolve(wf_surround(x, before, after, layout->stride, wf_whole(x, 0)), weight, &plain);
+}
+
+/* The arguments that the two convolutions share. */
+typedef struct convolution {
+    wf_node *x, *weight, *bias;
+    int32_t spatial;
+    const int64_t *strides, *padding, *dilations;
+    int64_t groups;
+} convolution;
+
+/* Checks them, and promotes x and the weights. */
+static bool read_convolution(wf_graph *graph, convolution *job, geometry *layout, bool transposed) {
+    if (!graph || !wf_check_optional(graph, job->bias)) return false;
+    const int64_t *dims = job->weight->shape.dims, groups = job->groups;
+    if (job->weight->shape.rank != job->x->shape.rank)
+        return wf_refuse(graph, "the weights must have x's rank");
+    if (!read_geometry(layout, job->x, job->spatial, dims + FIRST_SPATIAL, job->strides, job->padding,
+                       job->dilations))
+        return false;
+    int64_t channels = job->x->shape.dims[1];
+    if (groups < 1 || groups > INT32_MAX || channels % groups || dims[0] % groups)
+        return wf_refuse(graph, "the channels do not make %" PRId64 " groups", groups);
+    if (transposed ? dims[0] != channels : dims[1] != channels / groups)
+        return wf_refuse(graph, "the weights are not for %" PRId64 " input channels", channels);
+    layout->groups = groups;
+
+    wf_dtype dtype = wf_settled_dtype(job->bias ? 3 : 2, WF_NODES(job->x, job->weight, job->bias));
+    job->x = wf_cast(job->x, dtype);
+    job->weight = wf_cast(job->weight, dtype);
+    return wf_check_dtype(graph, dtype, WF_KINDS_NUMBER);
+}
+
+static wf_node *add_bias(wf_node *y, wf_node *bias) {
+    if (!y || !bias) return y;
+    if (!wf_shape_equal(&bias->shape, WF_SHAPE(y->shape.dims[1])))
+        return wf_refuse(y->graph, "the bias must have the shape [%" PRId64 "]", y->shape.dims[1]);
+    return wf_add(y, wf_spread(wf_cast(bias, y->dtype), &y->shape, ~2u));
+}
+
+wf_node *wf_conv(wf_node *x, wf_node *weight, wf_node *bias, int32_t spatial, const int64_t *strides,
+                 const int64_t *padding, const int64_t *dilations, int64_t groups) {
+    WF_CALL(x, weight);
+    convolution job = {x, weight, bias, spatial, strides, padding, dilations, groups};
+    geometry layout;
+    return read_convolution(graph, &job, &layout, false)
+               ? add_bias(convolve(job.x, job.weight, &layout), bias)
+               : NULL;
+}
+
+wf_node *wf_conv_transpose(wf_node *x, wf_node *weight, wf_node *bias, int32_t spatial,
+                           const int64_t *strides, const int64_t *padding, const int64_t *dilations,
+                           int64_t groups, const int64_t *extra) {
+    WF_CALL(x, weight);
+    convolution job = {x, weight, bias, spatial, strides, padding, dilations, groups};
+    geometry layout;
+    if (!read_convolution(graph, &job, &layout, true)) return NULL;
+    int64_t longer[MOST_AXES] = {0};
+    for (int i = 0; i < spatial; i++)
+        if (!read_setting(graph, "extra length", &longer[FIRST_SPATIAL + i], extra, i, 0)) return NULL;
+    return add_bias(convolve_transposed(job.x, job.weight, &layout, longer), bias);
+}
+
+wf_node *wf_conv2d(wf_node *x, wf_node *weight, wf_node *bias, int64_t stride, int64_t padding) {
+    WF_CALL(x, weight);
+    if (!graph || !wf_check_optional(graph, bias)) return NULL;
+    return wf_conv(x, weight, bias, 2, (int64_t[]){stride, stride},
+                   (int64_t[]){padding, padding, padding, padding}, NULL, 1);
+}
+
+static bool check_pool(const wf_node *x, const geometry *layout) {
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++)
+        if (layout->before[axis] > reach(layout, axis) || layout->after[axis] > reach(layout, axis))
+            return wf_refuse(x->graph, "the padding must be shorter than the window");
+    return wf_check_dtype(x->graph, x->dtype, WF_KINDS_NUMBER);
+}
+
+wf_node *wf_max_pool(wf_node *x, int32_t spatial, const int64_t *window, const int64_t *strides,
+                     const int64_t *padding, const int64_t *dilations) {
+    WF_CALL(x);
+    geometry layout;
+    if (!graph ||
+        !read_geometry(&layout, x, spatial, window, strides ? strides : window, padding, dilations) ||
+        !check_pool(x, &layout))
+        return NULL;
+    return wf_make_reduce(windows_of(wf_settle(x), &layout, -INFINITY), WF_OP_MAX, window_axes(&layout));
+}
+
+/* How many elements of each window lie inside x along one axis. */
+static wf_node *count_inside(const wf_node *x, const wf_node *pooled, const geometry *layout, int axis) {
+    wf_node *starts = wf_mul(wf_positions(x->graph, &pooled->shape, axis), wf_whole(x, layout->stride[axis]));
+    starts = wf_sub(starts, wf_whole(x, layout->before[axis]));
+    wf_node *ends =
+        wf_minimum(wf_add(starts, wf_whole(x, layout->window[axis])), wf_whole(x, x->shape.dims[axis]));
+    return wf_sub(ends, wf_maximum(starts, wf_whole(x, 0)));
+}
+
+wf_node *wf_avg_pool(wf_node *x, int32_t spatial, const int64_t *window, const int64_t *strides,
+                     const int64_t *padding, bool count_padding) {
+    WF_CALL(x);
+    geometry layout;
+    if (!graph || !read_geometry(&layout, x, spatial, window, strides ? strides : window, padding, NULL) ||
+        !check_pool(x, &layout))
+        return NULL;
+    wf_node *sums = wf_total(windows_of(wf_widen(x), &layout, 0), window_axes(&layout)),
+            *count = wf_whole(x, 1);
+    for (int axis = FIRST_SPATIAL; sums && axis < layout.rank; axis++) {
+        bool whole = count_padding || (!layout.before[axis] && !layout.after[axis]);
+        count =
+            wf_mul(count, whole ? wf_whole(x, layout.window[axis]) : count_inside(x, sums, &layout, axis));
+    }
+    return wf_narrow(wf_div(sums, count), x);
+}
+
+wf_node *wf_max_pool2d(wf_node *x, int64_t window) {
+    WF_CALL(x);
+    return graph ? wf_max_pool(x, 2, (int64_t[]){window, window}, NULL, NULL, NULL) : NULL;
+}
+
+wf_node *wf_avg_pool2d(wf_node *x, int64_t window) {
+    WF_CALL(x);
+    return graph ? wf_avg_pool(x, 2, (int64_t[]){window, window}, NULL, NULL, true) : NULL;
+}
