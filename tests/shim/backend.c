@@ -20,8 +20,8 @@ static wf_compiler shim_compiler(const wf_device *device, const wf_target *targe
     static const char *const command[] = {
         "g++", "-std=c++17", "-O0", "-pipe", "-shared", "-fPIC", "-fno-exceptions", "-ffp-contract=off",
         /* Misaligned vectors, and the undefined behaviour that a GPU would pass over. */
-        "-fsanitize=alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero,float-cast-"
-        "overflow",
+        "-fsanitize=alignment,bounds,shift,signed-integer-overflow",
+        "-fsanitize=integer-divide-by-zero,float-cast-overflow",
         "-fno-sanitize-recover=undefined,float-cast-overflow",
         /* A call before each load and store, to functions that cuda.hpp defines. */
         "-fsanitize=kernel-address", "--param=asan-instrumentation-with-call-threshold=0",
