@@ -132,7 +132,9 @@ Test(kernel_counts, dependent_row_reductions) {
                             wf_layer_norm(x, weight, weight, -1, 1e-5), wf_rms_norm(x, weight, -1, 1e-5),
                             wf_div(raised, wf_sum(raised, AXES(1), true))};
         output(t, wf_relu(forms[which]));
-        expect_one_kernel(t);
+        /* Launches cost a CPU so little that it may widen the weights first. */
+        cr_expect_leq(cost_on(t, wf_cpu_target()).temporaries, 1000 * 4);
+        expect_at_most(t, 1, 0);
     }
 }
 

@@ -64,6 +64,11 @@ Test(shim, barriers_and_shuffles) {
     }
 }
 
+Test(shim, warp_barriers) {
+    run_kernel("shared[thread] = in[i]; __syncwarp(); out[i] = shared[thread ^ 1];");
+    for (int i = 0; i < COUNT; i++) cr_assert_eq(out[i], i ^ 1, "element %d", i);
+}
+
 Test(shim, votes) {
     run_kernel("out[i] = __ballot_sync(~0u, in[i] % 2) & __match_any_sync(~0u, in[i] / 8);");
     for (int i = 0; i < COUNT; i++) cr_assert_eq((unsigned)out[i], 0xaau << i % 32 / 8 * 8, "element %d", i);

@@ -32,6 +32,7 @@ typedef struct fiber {
     fiber_state state;
     uint32_t mask;
     uint64_t offer;
+    bool orders_memory; /* the exchange is a __syncwarp */
     uint32_t warp_barriers;
 } fiber;
 
@@ -108,8 +109,9 @@ ON_FIBER const uint64_t *shim_exchange(uint32_t mask, uint64_t value) {
 }
 
 ON_FIBER void shim_warp_barrier(uint32_t mask) {
+    fibers[shim_thread].orders_memory = true;
     shim_exchange(mask, 0);
-    fibers[shim_thread].warp_barriers++;
+    fibers[shim_thread].orders_memory = false;
 }
 
 /* Completes one exchange for which every live lane has arrived. */
@@ -127,6 +129,7 @@ static bool complete_exchange(fiber *warp, int lanes) {
         for (int lane = 0; lane < lanes; lane++) {
             if (!(arrived >> lane & 1)) continue;
             exchanged[lane] = warp[lane].offer;
+            warp[lane].warp_barriers += warp[lane].orders_memory;
             warp[lane].state = READY;
         }
         return true;
