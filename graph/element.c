@@ -106,6 +106,7 @@ static wf_element saturate(double value, wf_dtype dtype) {
 }
 
 wf_element wf_element_cast(wf_element element, wf_dtype from, wf_dtype to) {
+    if (from == to) return element;
     if (wf_is_float(from)) {
         if (to == WF_BOOL) return natural(element.real != 0);
         return wf_is_float(to) ? real(round_to(to, element.real)) : saturate(element.real, to);
