@@ -12,6 +12,7 @@ import importlib
 import importlib.metadata
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -63,6 +64,11 @@ def choose_engines(given: str | None, device: str) -> list[str]:
     return given.split(",")
 
 
+def describe_hardware(description: str, kind: str) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{description} ({model[1]})" if kind == "cpu" and model else description
+
+
 def start(settings: dict, cache: Path) -> subprocess.Popen:
     cache.mkdir(mode=0o700)
     environment = os.environ | dict.fromkeys(CACHE_VARIABLES, str(cache)) | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -90,7 +96,7 @@ def measure(arguments: argparse.Namespace) -> Iterator[Row]:
     versions = [f"weft {weft.__version__}", *(f"{peer} {importlib.metadata.version(peer)}" for peer in peers)]
     yield {
         "device": device.kind,
-        "hardware": device.description,
+        "hardware": describe_hardware(weft.device_info(device.name).description, device.kind),
         "versions": ", ".join(versions),
         "command": shlex.join(["./run", "bench", *arguments.names, "--device", device.kind])
         + (f" --engines {arguments.engines}" if arguments.engines else ""),

@@ -13,7 +13,7 @@ def figure(value: float | None) -> str:
     """Three significant digits, and no exponent."""
     if value is None:
         return ""
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    return f"{value:,.{sum(value < limit for limit in (100, 10, 1))}f}"
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -56,7 +56,7 @@ def tables(results: Results) -> str:
         *(f"- {engine}: {ENGINES[engine]}" for engine in results.engines()),
         "- speed-up: the fastest peer whose values are right, over weft",
     ]
-    runs = [f"Measured on {run['hardware']} with {run['versions']}, by `{run['command']}`." for run in results.runs]
+    runs = [f"Measured by `{run['command']}` on {run['hardware']}: {run['versions']}." for run in results.runs]
     parts = [
         *runs,
         "Microseconds a step:",

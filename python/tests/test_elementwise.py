@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support import EPSILON, FLOATS, assert_same, laid_out, rounded, run, sample, special_values
 
 import weft
+from support import EPSILON, FLOATS, assert_same, laid_out, rounded, run, sample, special_values
 
 erf, erfc = (np.vectorize(function, otypes=[float]) for function in (math.erf, math.erfc))
 
@@ -212,7 +212,28 @@ def test_integer_scalars_compare_exactly(device):
     assert [r.tolist() for r in results] == [[True, False, False], [True, True, True]]
 
 
-@pytest.mark.parametrize("name", "add and_ eq floordiv ge gt le lshift lt mod mul ne or_ pow rshift sub xor".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "and_",
+        "eq",
+        "floordiv",
+        "ge",
+        "gt",
+        "le",
+        "lshift",
+        "lt",
+        "mod",
+        "mul",
+        "ne",
+        "or_",
+        "pow",
+        "rshift",
+        "sub",
+        "xor",
+    ],
+)
 def test_operators_on_either_side(name):
     op, x = getattr(operator, name), np.arange(1, 6)
     for actual, expected in zip(

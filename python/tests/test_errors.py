@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from support import run
 
 import weft
+from support import run
 
 
 def set_item(x):

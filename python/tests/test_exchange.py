@@ -5,10 +5,10 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, sample
-from test_tensors import Producer
 
 import weft
+from support import assert_same, sample
+from test_tensors import Producer
 
 pytestmark = pytest.mark.peers
 

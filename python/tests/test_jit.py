@@ -9,9 +9,9 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, run, sample
 
 import weft
+from support import assert_same, run, sample
 
 Pair = collections.namedtuple("Pair", "first second")
 

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support import assert_same, laid_out, rounded, run, sample, special_values
 
 import weft
+from support import assert_same, laid_out, rounded, run, sample, special_values
 
 
 class Producer:

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support import assert_like_numpy, assert_same, laid_out, run, sample
 
 import weft
+from support import assert_like_numpy, assert_same, laid_out, run, sample
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
 
