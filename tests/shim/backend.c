@@ -7,7 +7,7 @@
 #include "tests/shim/grid.h"
 #include "tests/support/program_check.h"
 
-extern const char wf_source_cuda_hpp[], wf_source_mma_hpp[];
+extern const char wf_source_cuda_hpp[], wf_source_mma_hpp[], wf_source_attention_hpp[];
 
 static wf_status open_shim(wf_device *device) {
     wf_status status = wf_cpu_backend.open(device);
@@ -30,7 +30,7 @@ static wf_compiler shim_compiler(const wf_device *device, const wf_target *targe
 }
 
 static void shim_source(const wf_program *program, const int32_t *kernels, int32_t count, wf_text *source) {
-    wf_text_printf(source, "%s%s", wf_source_cuda_hpp, wf_source_mma_hpp);
+    wf_text_printf(source, "%s%s%s", wf_source_cuda_hpp, wf_source_mma_hpp, wf_source_attention_hpp);
     wf_program_source(program, kernels, count, source);
     for (int32_t i = 0; i < count; i++)
         wf_text_printf(source, "SHIM_ENTRY(%s)\n", program->kernels.items[kernels[i]].name);

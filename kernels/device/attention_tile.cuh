@@ -1,0 +1,231 @@
+/* One turn of attention: a thread's rows against a few keys, by online softmax.
+ *
+ * F is a form, whose numbers fusion/attention.h describes. SLICES neighbouring threads share OWN_ROWS rows.
+ * A piece is the neighbours that a thread loads at once, and the slices take turns at a row's pieces.
+ *
+ * An engine multiplies. It holds a turn's keys in slots, in an order that gives each thread the scores of
+ * OWN_KEYS consecutive keys, and it says which slots and pieces a thread must fetch. */
+
+#ifdef __CUDACC_RTC__
+INLINE f32 power_of_two(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE f32 reciprocal(f32 x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+/* These two round to nearest, and put `low` in the low half. */
+INLINE u32 pair_of_f16(f32 low, f32 high) {
+    u32 pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+INLINE u32 pair_of_bf16(f32 low, f32 high) {
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+#endif
+
+INLINE f64 power_of_two(f64 x) { return exp2(x); }
+INLINE f64 reciprocal(f64 x) { return 1 / x; }
+
+/* These pass over a NaN, which still reaches the result by way of its own weight. */
+INLINE f32 larger(f32 a, f32 b) { return fmaxf(a, b); }
+INLINE f64 larger(f64 a, f64 b) { return fmax(a, b); }
+
+INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
+INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
+
+template <typename T, int COUNT> struct several { T at[COUNT]; };
+
+/* What a thread knows of its rows, given the keys so far. */
+template <typename F> struct softmax_rows {
+    typedef typename F::real real;
+    typedef pack<typename F::element, F::DEPTH_LANES> depth_piece;
+    typedef pack<typename F::element, F::WIDTH_LANES> width_piece;
+    enum {
+        DEPTH_PIECES = F::DEPTH_PART / (F::SLICES * F::DEPTH_LANES),
+        RUN = F::WIDTH_LANES * (F::TENSOR_CORES ? 2 : 1), /* neighbouring columns of the result */
+        RUNS = F::WIDTH_PART / (F::SLICES * RUN),
+    };
+
+    depth_piece query[F::OWN_ROWS][DEPTH_PIECES];
+    real peak[F::OWN_ROWS], total[F::OWN_ROWS], sums[F::OWN_ROWS][RUNS][RUN];
+
+    /* The peak starts finite, so that a row of minus infinities needs no special case. */
+    __device__ void clear() {
+        EACH (row, F::OWN_ROWS) {
+            peak[row] = sizeof(real) == 4 ? (real)-0x1.fffffep127 : (real)-0x1.fffffffffffffp1023;
+            total[row] = 0;
+            EACH (run, RUNS)
+                EACH (lane, RUN) sums[row][run][lane] = 0;
+        }
+    }
+
+    /* Scores are in powers of two, unless a mask is added: scaling that could overflow. */
+    INLINE real weight(real score, real peak) {
+        return power_of_two(F::ADDS_MASK ? (score - peak) * (real)1.4426950408889634 : score - peak);
+    }
+
+    INLINE real widen(typename F::element bits) {
+        if constexpr (F::TENSOR_CORES)
+            return F::BF16 ? widen_bf16(bits) : widen_f16(bits);
+        else
+            return bits;
+    }
+
+    template <int THREADS> INLINE real sum_of(real value) {
+#pragma unroll
+        for (int apart = 1; apart < THREADS; apart *= 2) value += __shfl_xor_sync(~0u, value, apart);
+        return value;
+    }
+
+    /* Turns a row's scores into weights, and brings what came before to their scale. */
+    template <typename Engine> __device__ void weigh(int row, real (&scores)[Engine::OWN_KEYS], bool first) {
+        real highest = peak[row];
+        EACH (i, Engine::OWN_KEYS) highest = larger(highest, scores[i]);
+#pragma unroll
+        for (int apart = 1; apart < Engine::KEY_SHARERS; apart *= 2)
+            highest = larger(highest, __shfl_xor_sync(~0u, highest, apart));
+        if (!first) {
+            const real fading = weight(peak[row], highest);
+            total[row] *= fading;
+            EACH (run, RUNS)
+                EACH (lane, RUN)
+                    sums[row][run][lane] = Engine::CAREFUL && fading == 0 ? 0 : sums[row][run][lane] * fading;
+        }
+        peak[row] = highest;
+        EACH (i, Engine::OWN_KEYS) total[row] += scores[i] = weight(scores[i], highest);
+    }
+};
+
+/* Every slice has all the turn's keys. A careful engine skips the values whose weight is zero. */
+template <typename F, int TURN_KEYS, bool IS_CAREFUL> struct scalar_engine {
+    typedef softmax_rows<F> rows;
+    typedef typename F::real real;
+    enum {
+        CAREFUL = IS_CAREFUL,
+        OWN_KEYS = TURN_KEYS,
+        KEY_SHARERS = 1,
+        KEY_FETCHES = TURN_KEYS,
+        PIECES_IN_RUN = rows::RUN / F::WIDTH_LANES,
+        VALUE_PIECES = rows::RUNS * PIECES_IN_RUN,
+    };
+
+    INLINE int key_in(int slot) { return slot; }
+    INLINE int key_slot(int fetch) { return fetch; }
+    INLINE int value_slot(int fetch) { return fetch; }
+    INLINE int value_piece(int i) {
+        return (i / PIECES_IN_RUN * F::SLICES + threadIdx.x % F::SLICES) * PIECES_IN_RUN + i % PIECES_IN_RUN;
+    }
+
+    template <typename Keys>
+    INLINE void score(const rows &own, real (&scores)[F::OWN_ROWS][OWN_KEYS], const Keys &keys) {
+        EACH (piece, rows::DEPTH_PIECES)
+            EACH (i, OWN_KEYS) {
+                const auto key = keys(i, piece);
+                EACH (lane, F::DEPTH_LANES)
+                    EACH (row, F::OWN_ROWS)
+                        scores[row][i] = multiply_add(rows::widen(own.query[row][piece][lane]),
+                                                      rows::widen(key[lane]), scores[row][i]);
+            }
+    }
+
+    INLINE real whole_score(real part) { return rows::template sum_of<F::SLICES>(part); }
+
+    template <typename Values>
+    INLINE void mix(rows &own, const real (&weights)[F::OWN_ROWS][OWN_KEYS], const Values &values) {
+        EACH (i, OWN_KEYS)
+            EACH (piece, VALUE_PIECES) {
+                const auto value = values(i, piece);
+                EACH (lane, F::WIDTH_LANES)
+                    EACH (row, F::OWN_ROWS) {
+                        real &sum = own.sums[row][piece / PIECES_IN_RUN]
+                                            [piece % PIECES_IN_RUN * F::WIDTH_LANES + lane];
+                        if (!CAREFUL || weights[row][i] != 0)
+                            sum = multiply_add(weights[row][i], rows::widen(value[lane]), sum);
+                    }
+            }
+    }
+};
+
+/* A warp has eight lines of four slices. The order of the depth, of the keys and of the columns within an
+ * mma is free, and is chosen so that operands come from wide loads with no exchange between threads. */
+template <typename F> struct tensor_engine {
+    typedef softmax_rows<F> rows;
+    enum {
+        CAREFUL = false,
+        OWN_KEYS = F::TURN_KEYS / 4,
+        KEY_SHARERS = 4,
+        KEY_FETCHES = F::TURN_KEYS / 8,
+        VALUE_PIECES = rows::RUNS,
+        PAIRS = (F::OWN_ROWS + 1) / 2, /* of rows; a lone row is paired with zeros */
+        SECOND = F::OWN_ROWS > 1,
+    };
+
+    INLINE int key_in(u32 slot) { return slot / 2 % 4 * OWN_KEYS + slot / 8 * 2 + slot % 2; }
+    INLINE int key_slot(int fetch) { return fetch * 8 + threadIdx.x / 4 % 8; }
+    INLINE int value_slot(int fetch) { return fetch / 2 * 8 + threadIdx.x % 4 * 2 + fetch % 2; }
+    INLINE int value_piece(int i) { return i * 8 + threadIdx.x / 4 % 8; }
+
+    /* Adds to entries `left` and `right` of two rows. */
+    INLINE void multiply(f32 *upper, f32 *lower, int left, int right, const u32 (&a)[4], const u32 (&b)[2]) {
+        f32 sums[4] = {upper[left], upper[right], SECOND ? lower[left] : 0, SECOND ? lower[right] : 0};
+        mma<F::BF16 != 0>(sums, a, b);
+        upper[left] = sums[0], upper[right] = sums[1];
+        if (SECOND) lower[left] = sums[2], lower[right] = sums[3];
+    }
+
+    template <typename Keys>
+    INLINE void score(const rows &own, f32 (&scores)[F::OWN_ROWS][OWN_KEYS], const Keys &keys) {
+        EACH (piece, rows::DEPTH_PIECES)
+            EACH (i, KEY_FETCHES) {
+                const auto key = keys(i, piece);
+                EACH (half, F::DEPTH_LANES / 4)
+                    EACH (pair, PAIRS) {
+                        const u32 *upper = own.query[2 * pair][piece].words + 2 * half,
+                                  *lower = own.query[2 * pair + SECOND][piece].words + 2 * half;
+                        multiply(scores[2 * pair], scores[2 * pair + SECOND], 2 * i, 2 * i + 1,
+                                 {upper[0], SECOND ? lower[0] : 0, upper[1], SECOND ? lower[1] : 0},
+                                 {key.words[2 * half], key.words[2 * half + 1]});
+                    }
+            }
+    }
+
+    INLINE f32 whole_score(f32 score) { return score; }
+
+    INLINE u32 paired(const f32 *weights) {
+        return F::BF16 ? pair_of_bf16(weights[0], weights[1]) : pair_of_f16(weights[0], weights[1]);
+    }
+
+    /* One column of two keys. */
+    INLINE u32 column_of(const typename rows::width_piece *two, int lane) {
+        return __byte_perm(two[0].words[lane / 2], two[1].words[lane / 2], lane % 2 ? 0x7632 : 0x5410);
+    }
+
+    template <typename Values>
+    INLINE void mix(rows &own, const f32 (&weights)[F::OWN_ROWS][OWN_KEYS], const Values &values) {
+        EACH (four, OWN_KEYS / 4) {
+            u32 a[PAIRS][4] = {};
+            EACH (row, F::OWN_ROWS)
+                EACH (half, 2) a[row / 2][row % 2 + 2 * half] = paired(weights[row] + 4 * four + 2 * half);
+            EACH (run, VALUE_PIECES) {
+                typename rows::width_piece value[4];
+                EACH (i, 4) value[i] = values(4 * four + i, run);
+                EACH (lane, F::WIDTH_LANES)
+                    EACH (pair, PAIRS)
+                        multiply(own.sums[2 * pair][run], own.sums[2 * pair + SECOND][run], lane,
+                                 F::WIDTH_LANES + lane, a[pair],
+                                 {column_of(value, lane), column_of(value + 2, lane)});
+            }
+        }
+    }
+};
+
+template <typename F, bool TENSOR_CORES = F::TENSOR_CORES != 0> struct fast_engine : tensor_engine<F> {};
+template <typename F> struct fast_engine<F, false> : scalar_engine<F, F::TURN_KEYS, false> {};
