@@ -1,0 +1,154 @@
+/* The fixed parts of a product's kernel. A block sums one tile of the result over its share of k. Its
+ * threads form slices, which divide that share further and meet in shared memory. */
+
+/* Integers are summed as unsigned, which wraps. */
+template <typename T> INLINE T multiply_add(T a, T b, T sum) { return a * b + sum; }
+INLINE f32 multiply_add(f32 a, f32 b, f32 sum) { return fmaf(a, b, sum); }
+INLINE f64 multiply_add(f64 a, f64 b, f64 sum) { return fma(a, b, sum); }
+
+/* The sum of COUNT runs that lie STRIDE apart in shared memory. */
+template <int LANES, int COUNT, int STRIDE, typename T> INLINE aligned<T, LANES> add_partials(const T *first) {
+    aligned<T, LANES> total = *(const aligned<T, LANES> *)first;
+    EACH (i, COUNT - 1) {
+        const aligned<T, LANES> next = *(const aligned<T, LANES> *)(first + (i + 1) * STRIDE);
+        EACH (lane, LANES) total.at[lane] += next.at[lane];
+    }
+    return total;
+}
+
+/* Adds arrays across the threads of a warp that differ in the bits from HIGH down to LOW, and has one of
+ * them post each total. Partners each keep half of the array, so that most shuffles are saved. */
+template <int HIGH, int LOW, int COUNT, typename T, typename F>
+INLINE void add_across_warp(T (&sums)[COUNT], F post, int first = 0, bool posts = true) {
+    const bool upper = threadIdx.x & HIGH;
+    if constexpr (HIGH < LOW) {
+        if (posts) EACH (i, COUNT) post(first + i, sums[i]);
+    } else if constexpr (COUNT % 2) {
+        EACH (i, COUNT) sums[i] += __shfl_xor_sync(~0u, sums[i], HIGH);
+        add_across_warp<HIGH / 2, LOW>(sums, post, first, posts && !upper);
+    } else {
+        T kept[COUNT / 2];
+        EACH (i, COUNT / 2) {
+            const T front = sums[i], back = sums[i + COUNT / 2];
+            kept[i] = (upper ? back : front) + __shfl_xor_sync(~0u, upper ? front : back, HIGH);
+        }
+        add_across_warp<HIGH / 2, LOW>(kept, post, first + upper * (COUNT / 2), posts);
+    }
+}
+
+/* One operand's part of a tile in shared memory, laid out as it runs in global memory. `outer` is a row of
+ * the left operand or a column of the right one. */
+template <typename T, int EXTENT_, int PITCH_, bool ALONG_K_> struct panel {
+    enum { EXTENT = EXTENT_, PITCH = PITCH_, ALONG_K = ALONG_K_ };
+    INLINE const T *at(const T *base, int outer, int k) {
+        return base + (ALONG_K ? outer * PITCH + k : k * PITCH + outer);
+    }
+};
+
+/* The COUNT rows or columns of a panel that one thread multiplies. They are spread so that neighbouring
+ * threads read different banks, in either layout. */
+template <typename T, typename PANEL, int COUNT> struct strand {
+    enum {
+        DEEP = 16 / sizeof(T),
+        THREADS = PANEL::EXTENT / COUNT,
+        RUN = PANEL::ALONG_K ? 1 : COUNT < DEEP ? COUNT : DEEP,
+    };
+
+    INLINE int outer(int member, int i) { return (i / RUN * THREADS + member) * RUN + i % RUN; }
+
+    INLINE void read(T (&to)[COUNT][DEEP], const T *base, int member, int k) {
+        if constexpr (PANEL::ALONG_K) {
+            EACH (i, COUNT) {
+                const auto run = *(const aligned<T, DEEP> *)PANEL::at(base, outer(member, i), k);
+                EACH (d, DEEP) to[i][d] = run.at[d];
+            }
+        } else {
+            EACH (d, DEEP) EACH (i, COUNT / RUN) {
+                const auto run = *(const aligned<T, RUN> *)PANEL::at(base, outer(member, i * RUN), k + d);
+                EACH (j, RUN) to[i * RUN + j][d] = run.at[j];
+            }
+        }
+    }
+};
+
+/* A tile on the ordinary cores. Each thread keeps ROWS x COLUMNS sums. */
+template <typename T, typename A, typename B, int ROWS, int COLUMNS, int SLICES> struct scalar_tile {
+    typedef strand<T, A, ROWS> left;
+    typedef strand<T, B, COLUMNS> right;
+    enum { DEEP = left::DEEP, UNROLL = ROWS * COLUMNS >= 32 ? 2 : 4 };
+    T sums[ROWS][COLUMNS];
+
+    INLINE int column() { return threadIdx.x % right::THREADS; }
+    INLINE int row() { return threadIdx.x / right::THREADS % left::THREADS; }
+    INLINE int slice() { return threadIdx.x / (right::THREADS * left::THREADS); }
+
+    template <int DEPTH> __device__ __forceinline__ void multiply(const T *a, const T *b) {
+#pragma unroll UNROLL
+        for (int round = 0; round < DEPTH / DEEP / SLICES; round++) {
+            T x[ROWS][DEEP], y[COLUMNS][DEEP];
+            left::read(x, a, row(), (round * SLICES + slice()) * DEEP);
+            right::read(y, b, column(), (round * SLICES + slice()) * DEEP);
+            EACH (d, DEEP) EACH (i, ROWS) EACH (j, COLUMNS)
+                sums[i][j] = multiply_add(x[i][d], y[j][d], sums[i][j]);
+        }
+    }
+
+    template <int PITCH> __device__ __forceinline__ void post(T *partials) const {
+        EACH (i, ROWS) EACH (j, COLUMNS / right::RUN) {
+            aligned<T, right::RUN> run;
+            EACH (lane, right::RUN) run.at[lane] = sums[i][j * right::RUN + lane];
+            T *line = partials + (slice() * A::EXTENT + left::outer(row(), i)) * PITCH;
+            *(aligned<T, right::RUN> *)(line + right::outer(column(), j * right::RUN)) = run;
+        }
+    }
+};
+
+#if __CUDA_ARCH__ >= 900
+/* The blocks of a cluster share a tile, and each finishes POINTS of it. They send each other their sums with
+ * stores that count themselves on the receiver's barrier, which costs one crossing and no fence. */
+template <typename T, int CLUSTER, int POINTS> struct mailbox {
+    T *slots; /* [CLUSTER][POINTS] */
+    u64 *arrived;
+
+    INLINE u32 local(const void *address) { return (u32)__cvta_generic_to_shared(address); }
+
+    INLINE u32 remote(const void *address, int rank) {
+        u32 mapped;
+        asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(local(address)), "r"(rank));
+        return mapped;
+    }
+
+    __device__ __forceinline__ void open() const {
+        if (threadIdx.x == 0)
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n\t"
+                         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n\t"
+                         "fence.mbarrier_init.release.cluster;" ::"r"(local(arrived)),
+                         "n"(CLUSTER * POINTS * (int)sizeof(T))
+                         : "memory");
+        cluster_announce();
+    }
+
+    __device__ __forceinline__ void send(int point, int rank, T value) const {
+        const int owner = point / POINTS;
+        const u32 slot = remote(slots + rank * POINTS + point % POINTS, owner), barrier = remote(arrived, owner);
+        u64 bits = 0;
+        memcpy(&bits, &value, sizeof value);
+#define SEND(width, ...)                                                                                     \
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." width " [%0], %1, [%2];"     \
+                 ::"r"(slot), __VA_ARGS__, "r"(barrier) : "memory")
+        if constexpr (sizeof(T) == 4)
+            SEND("b32", "r"((u32)bits));
+        else
+            SEND("b64", "l"(bits));
+#undef SEND
+    }
+
+    __device__ __forceinline__ void await() const {
+        for (u32 done = 0; !done;)
+            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+                         : "=r"(done)
+                         : "r"(local(arrived))
+                         : "memory");
+    }
+};
+#endif
