@@ -1,10 +1,18 @@
-/* The policy for products: which go to a library, and how often the others read their operands. */
+/* The policy for products: which go to a library, which run as reductions, and how often the others read
+ * their operands. */
 #include "fusion/matmul.h"
 
 #include <math.h>
 
 #include "base/integer.h"
+#include "fusion/access.h"
 #include "fusion/anchor.h"
+#include "graph/build.h"
+
+enum {
+    TINY_PRODUCT = 1024, /* multiplications */
+    LONGEST_INDEX = 64,  /* atoms; views that do not cancel may keep doubling an index */
+};
 
 typedef struct sizes {
     int64_t batch, m, n, k;
@@ -58,7 +66,87 @@ wf_anchor_policy wf_matmul_policy(const wf_node *anchor, const wf_target *target
                               .rereads = {ceil((double)size.n / tile), ceil((double)size.m / tile)}};
 }
 
+bool wf_matrix_strides(wf_index offset, const wf_index *at, int64_t *strides) {
+    int64_t found = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        strides[axis] = 0;
+        for (int64_t i = 0; i < offset->count && at[axis]->count; i++)
+            if (offset->terms[i].atom == at[axis]->terms[0].atom)
+                strides[axis] = offset->terms[i].coefficient;
+        found += strides[axis] != 0;
+    }
+    bool by_rows = strides[2] == 1 && strides[1] > at[2]->is.high,
+         by_columns = strides[1] == 1 && strides[2] > at[1]->is.high;
+    return found == offset->count && (by_rows || by_columns) && strides[0] >= 0 &&
+           wf_most(strides[1], strides[2]) <= INT32_MAX;
+}
+
+typedef struct probe {
+    const wf_node *node;
+    wf_arena arena;
+    bool strided;
+} probe;
+
+/* Follows an operand's views to the buffer that they will read. */
+static void find_strides(void *context) {
+    probe *probe = context;
+    wf_indices pool = {.arena = &probe->arena};
+    const wf_node *node = probe->node;
+    wf_index at[3];
+    for (int axis = 0; axis < 3; axis++)
+        at[axis] = wf_index_variable(&pool, "axis", node->shape.dims[axis], 1u << axis);
+    wf_access access = wf_access_at(&pool, &node->shape, at, wf_index_constant(&pool, 1));
+    for (; node->op == WF_OP_RESHAPE || node->op == WF_OP_AFFINE; node = node->operands[0]) {
+        if (access.flat->is.size > LONGEST_INDEX) return;
+        access = wf_access_operand(&pool, node, 0, &access, NULL);
+    }
+    if (wf_ops[node->op].op_class == WF_CLASS_VIEW || node->op == WF_OP_LITERAL) return;
+
+    wf_index offset = access.flat;
+    if (node->op == WF_OP_INPUT) {
+        offset = wf_index_constant(&pool, 0);
+        for (int axis = 0; axis < node->shape.rank; axis++)
+            offset = wf_index_scale_add(&pool, access.at[axis], node->as.input.strides[axis], offset);
+    }
+    probe->strided = wf_matrix_strides(offset, at, (int64_t[3]){0});
+}
+
+/* The operand or, if a library could not read it, a copy: a cast that changes nothing, but is no view. */
+static wf_node *as_matrix(wf_node *operand) {
+    probe probe = {.node = operand};
+    wf_status status = wf_arena_try(&probe.arena, find_strides, &probe);
+    wf_arena_free(&probe.arena);
+    if (status || probe.strided) return status ? NULL : operand;
+    wf_node copy = wf_model(WF_OP_CAST, operand->dtype, &operand->shape, 1, &operand);
+    return wf_node_intern(operand->graph, &copy);
+}
+
+/* A block for each product would be mostly idle, or else there is nothing to reuse. */
+static bool is_better_reduced(sizes size) {
+    double each = (double)size.m * (double)size.n * (double)size.k;
+    return size.k == 1 || size.m * size.n == 1 || (size.batch > 1 && each <= TINY_PRODUCT);
+}
+
+static wf_node *as_reduction(wf_graph *graph, const wf_node *model, const wf_target *target) {
+    sizes size = sizes_of(model);
+    const wf_shape *shape = WF_SHAPE(size.batch, size.m, size.k, size.n);
+    wf_dtype dtype = wf_compute_dtype(model->dtype);
+    wf_node *terms = wf_mul(wf_spread(wf_make_cast(model->operands[0], dtype), shape, 1u << 3),
+                            wf_spread(wf_make_cast(model->operands[1], dtype), shape, 1u << 1));
+    if (!terms) return NULL;
+    /* A sum starts from 0, which turns -0 into 0. */
+    if (size.k == 1)
+        return wf_make_cast(wf_make_reshape(wf_add(terms, wf_whole(terms, 0)), &model->shape), model->dtype);
+    wf_node sum = wf_model(WF_OP_REDUCE, dtype, &model->shape, 1, &terms);
+    sum.as.reduce.combine = WF_OP_ADD;
+    sum.as.reduce.axes = 1u << 2;
+    return wf_make_cast(wf_prepare_node(graph, &sum, target), model->dtype);
+}
+
 wf_node *wf_prepare_matmul(wf_graph *graph, const wf_node *model, const wf_target *target) {
-    (void)target;
-    return wf_node_intern(graph, model);
+    if (is_better_reduced(sizes_of(model))) return as_reduction(graph, model, target);
+    wf_node product = *model;
+    for (int i = 0; i < 2 && wf_matmul_is_for_library(model, target); i++)
+        if (!(product.operands[i] = as_matrix(model->operands[i]))) return NULL;
+    return wf_node_intern(graph, &product);
 }

@@ -28,7 +28,8 @@ static wf_value without_zero_padding(const wf_part *part, wf_value value) {
 
 /* How many neighbours along the variable lie close together in memory. */
 static int64_t closeness(const wf_instruction *load, wf_index variable) {
-    int64_t stride = imaxabs(wf_stride_along(load->index, variable)), run = wf_run_length(load->index, variable);
+    int64_t stride = imaxabs(wf_stride_along(load->index, variable)),
+            run = wf_run_length(load->index, variable);
     if (run == 1) run = wf_least(variable->is.high + 1, 2); /* there may be runs that are not aligned */
     return stride && stride <= 4 ? wf_least(run, 32 / stride) : 0;
 }
@@ -58,7 +59,8 @@ static wf_factor describe_factor(const wf_product *product, int side) {
                         .outer = space->at[1 + side],
                         .k = space->at[2 - side],
                         .extent = space->shape.dims[1 + side]};
-    factor.bare = code[factor.value].kind == WF_IR_LOAD;
+    factor.zero_past_k =
+        code[factor.value].kind == WF_IR_LOAD && code[factor.value].marks & factor.k->is.marks;
     find_loads(product, &factor);
 
     /* Loads that vary both ways outvote those that are broadcast. */
@@ -82,7 +84,11 @@ static wf_factor describe_factor(const wf_product *product, int side) {
 
 static wf_product describe_product(wf_codegen *codegen, const wf_part *part) {
     wf_dtype dtype = part->anchor->dtype;
-    wf_product product = {codegen, part, dtype, wf_compute_dtype(dtype), .batch = part->result.shape.dims[0],
+    wf_product product = {codegen,
+                          part,
+                          dtype,
+                          wf_compute_dtype(dtype),
+                          .batch = part->result.shape.dims[0],
                           .k = part->operands[0].shape.dims[2]};
     if (!wf_is_float(dtype)) product.sum_dtype = wf_dtype_size(dtype) == 8 ? WF_U64 : WF_U32;
     for (int side = 0; side < 2; side++) product.factors[side] = describe_factor(&product, side);
@@ -93,14 +99,18 @@ static wf_product describe_product(wf_codegen *codegen, const wf_part *part) {
 
 static int32_t points_of(const wf_division *division) { return division->tile[0] * division->tile[1]; }
 
-static int32_t points_finished(const wf_division *division) { return points_of(division) / division->cluster; }
+static int32_t points_finished(const wf_division *division) {
+    return points_of(division) / division->cluster;
+}
 
 static void plan_epilogue(wf_product_block *block) {
     const wf_part *part = block->product->part;
     const wf_division *division = &block->division;
     int64_t points = points_finished(division), each = wf_div_up(points, THREADS);
-    int64_t lanes = wf_least(wf_power_below(each), WF_VECTOR_BYTES / wf_dtype_size(block->product->sum_dtype));
-    lanes = wf_gcd(wf_gcd(lanes, wf_gcd(points, division->tile[1])), wf_part_run_length(part, part->result.at[2]));
+    int64_t lanes =
+        wf_least(wf_power_below(each), WF_VECTOR_BYTES / wf_dtype_size(block->product->sum_dtype));
+    lanes = wf_gcd(wf_gcd(lanes, wf_gcd(points, division->tile[1])),
+                   wf_part_run_length(part, part->result.at[2]));
     int64_t at_once = wf_least(wf_power_below(EPILOGUE_COST / wf_part_cost(part)), EPILOGUE_POINTS);
     int64_t steps = wf_div_up(wf_least(each, at_once), lanes);
     block->epilogue = wf_emitter_new(block->routine, (int32_t)lanes, (int32_t)steps);
@@ -112,11 +122,12 @@ static wf_product_block start_block(const wf_product *product, wf_division divis
     wf_indices *pool = product->codegen->pool;
     int64_t down = wf_div_up(product->factors[0].extent, division.tile[0]),
             across = wf_div_up(product->factors[1].extent, division.tile[1]);
-    wf_grid grid = {division.chunks * product->batch * down * across * division.cluster, THREADS, division.cluster};
+    wf_grid grid = {division.chunks * product->batch * down * across * division.cluster, THREADS,
+                    division.cluster};
     wf_routine *routine = wf_routine_start(product->codegen, product->part, name, grid);
-    routine->details = wf_phrase(routine, "tiles of %d x %d, k split %d x %d x %d, %" PRId64 " trips",
-                                 division.tile[0], division.tile[1], division.chunks, division.cluster,
-                                 division.slices, division.trips);
+    routine->details =
+        wf_phrase(routine, "tiles of %d x %d, k split %d x %d x %d, %" PRId64 " trips", division.tile[0],
+                  division.tile[1], division.chunks, division.cluster, division.slices, division.trips);
     wf_require_header(routine, wf_source_matmul_cuh);
 
     wf_product_block block = {product, division, routine, .scratch = scratch};
@@ -139,8 +150,9 @@ static wf_product_block start_block(const wf_product *product, wf_division divis
                 points_finished(&division), slots, arrived);
         wf_line(routine, "mail.open();");
     }
-    block.partials = wf_shared_array(routine, "partials", type, size,
-                                     (int64_t)division.slices * division.tile[0] * wf_partials_pitch(&division));
+    block.partials =
+        wf_shared_array(routine, "partials", type, size,
+                        (int64_t)division.slices * division.tile[0] * wf_partials_pitch(&division));
     plan_epilogue(&block);
     return block;
 }
@@ -152,7 +164,8 @@ wf_index wf_trip_start(const wf_product_block *block, wf_index trip) {
     return wf_index_affine(pool, share, block->division.depth, 0);
 }
 
-void wf_bind_factor(const wf_product_block *block, wf_emitter *emitter, int side, wf_index outer, wf_index k) {
+void wf_bind_factor(const wf_product_block *block, wf_emitter *emitter, int side, wf_index outer,
+                    wf_index k) {
     const wf_factor *factor = &block->product->factors[side];
     wf_bind(emitter, factor->batch, block->batch);
     wf_bind(emitter, factor->outer, wf_index_scale_add(block->routine->pool, outer, 1, block->origin[side]));
@@ -177,13 +190,15 @@ static points bind_points(const wf_product_block *block, wf_index round) {
     run = wf_index_scale_add(pool, run, THREADS, block->routine->thread);
     wf_index busy = wf_index_below(pool, run, count / emitter->lanes);
 
-    points points = {wf_index_affine(pool, wf_index_mod(pool, run, count / emitter->lanes), emitter->lanes, 0)};
+    points points = {
+        .first = wf_index_affine(pool, wf_index_mod(pool, run, count / emitter->lanes), emitter->lanes, 0)};
     wf_index in_tile = wf_index_scale_add(pool, block->rank, count, points.first);
     points.row = wf_index_scale_add(pool, wf_index_div(pool, in_tile, width), 1, block->origin[0]);
     points.column = wf_index_scale_add(pool, wf_index_mod(pool, in_tile, width), 1,
                                        wf_index_scale_add(pool, emitter->lane, 1, block->origin[1]));
-    points.real = wf_index_and(pool, wf_index_and(pool, busy, wf_index_below(pool, points.row, result->shape.dims[1])),
-                               wf_index_below(pool, points.column, result->shape.dims[2]));
+    points.real =
+        wf_index_and(pool, wf_index_and(pool, busy, wf_index_below(pool, points.row, result->shape.dims[1])),
+                     wf_index_below(pool, points.column, result->shape.dims[2]));
     wf_bind_guarded(emitter, result->at[0], block->batch, points.real);
     wf_bind_guarded(emitter, result->at[1], points.row, points.real);
     wf_bind_guarded(emitter, result->at[2], points.column, points.real);
@@ -252,19 +267,23 @@ static void print_round(const wf_product_block *block, wf_index round) {
     const wf_product *product = block->product;
     const wf_division *division = &block->division;
     points points = bind_points(block, round);
-    const char *type = wf_register_type(product->sum_dtype), *loops = wf_loops(emitter, WF_BY_STEP | WF_BY_LANE);
-    const char *totals = wf_declare(emitter, wf_phrase(routine, "aligned<%s, %d>", type, emitter->lanes), "totals", WF_BY_STEP);
+    const char *type = wf_register_type(product->sum_dtype),
+               *loops = wf_loops(emitter, WF_BY_STEP | WF_BY_LANE);
+    const char *totals = wf_declare(emitter, wf_phrase(routine, "aligned<%s, %d>", type, emitter->lanes),
+                                    "totals", WF_BY_STEP);
     wf_line(routine, "%s%s = %s;", wf_loops(emitter, WF_BY_STEP), totals,
-            division->cluster == 1 ? spell_sum_of_slices(block, emitter->lanes, points.first)
-                                   : wf_phrase(routine, "add_partials<%d, %d, %d>(mail.slots + %s)", emitter->lanes,
-                                               division->cluster, points_finished(division), wf_code(emitter, points.first)));
+            division->cluster == 1
+                ? spell_sum_of_slices(block, emitter->lanes, points.first)
+                : wf_phrase(routine, "add_partials<%d, %d, %d>(mail.slots + %s)", emitter->lanes,
+                            division->cluster, points_finished(division), wf_code(emitter, points.first)));
     const char *total = wf_phrase(routine, "%s.at[%s]", totals, wf_code(emitter, emitter->lane));
     if (block->scratch >= 0) {
         wf_line(routine, "%s%s%s = %s;", loops, wf_if(emitter, points.real),
                 spell_scratch(block, block->scratch, block->chunk, points.row, points.column), total);
         return;
     }
-    const char *result = wf_declare(emitter, wf_register_type(product->dtype), "result", WF_BY_STEP | WF_BY_LANE);
+    const char *result =
+        wf_declare(emitter, wf_register_type(product->dtype), "result", WF_BY_STEP | WF_BY_LANE);
     wf_line(routine, "%s%s = (%s)%s;", loops, result, wf_register_type(product->dtype),
             wf_spell_round(routine->pool->arena, product->dtype, total));
     wf_supply(emitter, product->part->result.value, result, WF_BY_STEP | WF_BY_LANE);
@@ -296,7 +315,8 @@ static void add_chunks(const wf_product *product, int32_t chunks, int32_t scratc
     wf_routine *routine = block.routine;
     wf_emitter *emitter = wf_emitter_new(routine, 1, (int32_t)wf_div_up(chunks, slices));
 
-    wf_index point = wf_index_mod(pool, routine->thread, points), slice = wf_index_div(pool, routine->thread, points);
+    wf_index point = wf_index_mod(pool, routine->thread, points),
+             slice = wf_index_div(pool, routine->thread, points);
     wf_index row = wf_index_scale_add(pool, wf_index_div(pool, point, width), 1, block.origin[0]),
              column = wf_index_scale_add(pool, wf_index_mod(pool, point, width), 1, block.origin[1]),
              chunk = wf_index_scale_add(pool, emitter->step, slices, slice);
@@ -319,7 +339,8 @@ void wf_schedule_cuda_matmul(wf_codegen *codegen, wf_part *part) {
     wf_division division = thin ? wf_divide_thin(&product) : wf_divide_tiled(&product);
     int32_t scratch = -1;
     if (division.chunks > 1)
-        scratch = wf_scratch_buffer(codegen, product.sum_dtype, division.chunks * wf_shape_count(&part->result.shape));
+        scratch = wf_scratch_buffer(codegen, product.sum_dtype,
+                                    division.chunks * wf_shape_count(&part->result.shape));
 
     wf_product_block block = start_block(&product, division, thin ? "matmul_thin" : "matmul_tiled", scratch);
     (thin ? wf_print_thin : wf_print_tiled)(&block);

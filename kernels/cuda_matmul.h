@@ -15,12 +15,12 @@ typedef struct wf_factor {
     int64_t extent;           /* of the outer axis */
     WF_ARRAY(wf_value) loads;
 
-    bool along_k;  /* it runs through memory along k, not along the outer axis */
-    int64_t run;   /* aligned runs of so many elements are evenly spaced in that direction */
-    bool bare;     /* a load and nothing more, so it is 0 out of range */
-    bool gathered; /* each element takes a load of its own */
-    bool steady;   /* it can be computed before the wait for predecessors */
-    int64_t cost;  /* roughly the instructions in its prologue */
+    bool along_k;     /* it runs through memory along k, not along the outer axis */
+    int64_t run;      /* aligned runs of so many elements are evenly spaced in that direction */
+    bool zero_past_k; /* as a load is, but not a prologue */
+    bool gathered;    /* each element takes a load of its own */
+    bool steady;      /* it can be computed before the wait for predecessors */
+    int64_t cost;     /* roughly the instructions in its prologue */
 } wf_factor;
 
 typedef struct wf_product {

@@ -28,7 +28,8 @@ int32_t wf_panel_pitch(const wf_product *product, const wf_division *division, i
 }
 
 int32_t wf_panel_size(const wf_product *product, const wf_division *division, int side) {
-    return wf_panel_pitch(product, division, side) * (product->factors[side].along_k ? division->tile[side] : division->depth);
+    return wf_panel_pitch(product, division, side) *
+           (product->factors[side].along_k ? division->tile[side] : division->depth);
 }
 
 int32_t wf_partials_pitch(const wf_division *division) {
@@ -62,7 +63,8 @@ bool wf_is_thin(const wf_product *product) {
     return product->factors[!wf_wide_side(product)].extent <= THIN_ROWS;
 }
 
-wf_division wf_thin_division(const wf_product *product, int32_t teams, int32_t width, int32_t cluster, int32_t chunks) {
+wf_division wf_thin_division(const wf_product *product, int32_t teams, int32_t width, int32_t cluster,
+                             int32_t chunks) {
     int wide = wf_wide_side(product);
     const wf_factor *factor = &product->factors[wide];
     int32_t rows = (int32_t)product->factors[!wide].extent, members = THREADS / teams;
@@ -88,19 +90,23 @@ wf_division wf_divide_thin(const wf_product *product) {
     int64_t width = factor->along_k ? 1 : lanes, runs = product->k / (factor->along_k ? lanes : 1);
 
     /* Teams are small if there is little k to share, and otherwise as large as fills the device. */
-    int64_t teams = THREADS / wf_least(wf_power_above(wf_div_up(runs, factor->along_k ? 4 : 8)), factor->along_k ? WARP : 8);
+    int64_t teams = THREADS / wf_least(wf_power_above(wf_div_up(runs, factor->along_k ? 4 : 8)),
+                                       factor->along_k ? WARP : 8);
     int64_t fewest = factor->along_k ? 1 : wf_most(32 / (lanes * wf_panel_element_bytes(product)), 1);
     fewest = wf_most(fewest, THREADS / wf_power_above(runs));
     teams = wf_least(teams, wf_power_above(wf_div_up(factor->extent, width)));
     while (teams > fewest && product->batch * wf_div_up(factor->extent, teams * width) < enough) teams /= 2;
     while (factor->along_k && width < 4 && factor->extent >= teams * width * 2 &&
-           product->batch * factor->extent / (teams * width) >= 4 * enough && runs * teams / THREADS * width <= 4)
+           product->batch * factor->extent / (teams * width) >= 4 * enough &&
+           runs * teams / THREADS * width <= 4)
         width *= 2;
 
     wf_division division = wf_thin_division(product, (int32_t)teams, (int32_t)width, 1, 1);
     int64_t ways = wf_least(division.trips, wf_div_up(2 * enough, count_tiles(product, &division)));
-    int64_t cluster = wf_gcd(wf_least(wf_power_above(ways), target->cluster), division.tile[0] * division.tile[1]);
-    if (ways <= 2 * cluster) return wf_thin_division(product, (int32_t)teams, (int32_t)width, (int32_t)cluster, 1);
+    int64_t cluster =
+        wf_gcd(wf_least(wf_power_above(ways), target->cluster), division.tile[0] * division.tile[1]);
+    if (ways <= 2 * cluster)
+        return wf_thin_division(product, (int32_t)teams, (int32_t)width, (int32_t)cluster, 1);
     return wf_thin_division(product, (int32_t)teams, (int32_t)width, 1, (int32_t)wf_least(ways, MOST_CHUNKS));
 }
 
@@ -124,7 +130,8 @@ static double copy_cycles(const wf_product *product, const wf_division *division
 
 static double multiply_cycles(const wf_product *product, const wf_division *division) {
     double work = (double)division->tile[0] * division->tile[1] * division->depth;
-    double reads = work * (1.0 / division->each[0] + 1.0 / division->each[1]) * wf_panel_element_bytes(product);
+    double reads =
+        work * (1.0 / division->each[0] + 1.0 / division->each[1]) * wf_panel_element_bytes(product);
     if (wf_is_half(product->dtype)) return work / 2048 + reads / 128;
     return fmax(work / (wf_dtype_size(product->sum_dtype) == 8 ? 56 : 112), reads / 192) + reads / 2048;
 }
@@ -142,7 +149,8 @@ double wf_tiled_cycles(const wf_product *product, const wf_division *division) {
     if (division->cluster > 1) finish += 500 + points / 4;
     int64_t blocks = count_tiles(product, division) * division->cluster * division->chunks;
     double waves = (double)wf_div_up(blocks, codegen->target->processors);
-    double alone = latency + first + later * (fmax(latency + copy, multiply + copy / 4) + 50) + multiply + finish;
+    double alone =
+        latency + first + later * (fmax(latency + copy, multiply + copy / 4) + 50) + multiply + finish;
     double busy = first + later * (fmax(copy, multiply + copy / 4) + 50) + multiply + finish;
     double cycles = fmax(alone * ceil(waves / 2), latency + busy * waves);
     return division->chunks > 1 ? cycles + 2500 + points * (double)blocks / 4000 : cycles;
@@ -158,7 +166,9 @@ static void try_depths(search *search, wf_division division) {
         if (division.depth == previous) continue;
         previous = division.depth;
         if (division.trips > 1 && bytes > 36 * 1024) continue;
-        if (wf_tiled_shared_bytes(product, &division) > wf_least(product->codegen->target->shared_bytes, 96 * 1024)) continue;
+        if (wf_tiled_shared_bytes(product, &division) >
+            wf_least(product->codegen->target->shared_bytes, 96 * 1024))
+            continue;
         double cycles = wf_tiled_cycles(product, &division);
         if (cycles < search->cycles) *search = (struct search){product, division, cycles};
     }
@@ -188,7 +198,8 @@ static void try_tile(search *search, int32_t rows, int32_t columns) {
         if (each[0] > rows || each[1] > columns) continue;
         if (!tensor && each[0] * each[1] * wf_dtype_size(search->product->sum_dtype) > 256) continue;
         int32_t slices = (tensor ? THREADS / WARP : THREADS) / (rows / each[0] * (columns / each[1]));
-        if (slices >= 1 && slices <= 32) try_splits(search, (wf_division){{rows, columns}, {each[0], each[1]}, .slices = slices});
+        if (slices >= 1 && slices <= 32)
+            try_splits(search, (wf_division){{rows, columns}, {each[0], each[1]}, .slices = slices});
     }
 }
 

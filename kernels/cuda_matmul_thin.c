@@ -31,8 +31,10 @@ static place place_in_thread(const printer *printer, int side) {
 
 static wf_index position_in_k(const printer *printer, wf_index trip, wf_index deep) {
     wf_indices *pool = printer->block->routine->pool;
-    wf_index run = wf_index_scale_add(pool, wf_index_div(pool, deep, printer->length), printer->members, printer->member);
-    wf_index in_trip = wf_index_scale_add(pool, run, printer->length, wf_index_mod(pool, deep, printer->length));
+    wf_index run = wf_index_scale_add(pool, wf_index_div(pool, deep, printer->length), printer->members,
+                                      printer->member);
+    wf_index in_trip =
+        wf_index_scale_add(pool, run, printer->length, wf_index_mod(pool, deep, printer->length));
     return wf_index_scale_add(pool, in_trip, 1, wf_trip_start(printer->block, trip));
 }
 
@@ -43,10 +45,12 @@ static void start_trip(printer *printer, wf_index trip) {
         printer->emitters[side] =
             wide && !printer->along_k
                 ? wf_emitter_new(routine, printer->width, printer->length)
-                : wf_emitter_new(routine, printer->length, (wide ? printer->width : printer->rows) * printer->runs);
+                : wf_emitter_new(routine, printer->length,
+                                 (wide ? printer->width : printer->rows) * printer->runs);
         place place = place_in_thread(printer, side);
         wf_bind_factor(printer->block, printer->emitters[side], side,
-                       wide ? wf_index_scale_add(routine->pool, printer->team, printer->width, place.outer) : place.outer,
+                       wide ? wf_index_scale_add(routine->pool, printer->team, printer->width, place.outer)
+                            : place.outer,
                        position_in_k(printer, trip, place.deep));
     }
 }
@@ -63,13 +67,15 @@ static void print_products(const printer *printer, wf_index trip) {
     const wf_emitter *thin = printer->emitters[!printer->wide], *wide = printer->emitters[printer->wide];
     place place = place_in_thread(printer, !printer->wide);
     wf_line(routine, "%s %s[%d][%d];", type, few, printer->rows, printer->runs * printer->length);
-    wf_line(routine, "%s%s[%s][%s] = (%s)%s;", wf_loops(thin, WF_BY_STEP | WF_BY_LANE), few, wf_code(thin, place.outer),
-            wf_code(thin, place.deep), type, thin->names[factors[!printer->wide].value]);
+    wf_line(routine, "%s%s[%s][%s] = (%s)%s;", wf_loops(thin, WF_BY_STEP | WF_BY_LANE), few,
+            wf_code(thin, place.outer), wf_code(thin, place.deep), type,
+            thin->names[factors[!printer->wide].value]);
 
     place = place_in_thread(printer, printer->wide);
     wf_index real = wf_index_below(routine->pool, position_in_k(printer, trip, place.deep), product->k);
-    bool zeros = factors[0].bare && factors[1].bare && product->k > 1;
-    wf_open(routine, "%s%sEACH(row, %d)", wf_loops(wide, WF_BY_STEP | WF_BY_LANE), zeros ? "" : wf_if(wide, real), printer->rows);
+    bool zeros = factors[0].zero_past_k && factors[1].zero_past_k;
+    wf_open(routine, "%s%sEACH(row, %d)", wf_loops(wide, WF_BY_STEP | WF_BY_LANE),
+            zeros ? "" : wf_if(wide, real), printer->rows);
     wf_line(routine, "%s &sum = sums[row * %d + %s];", type, printer->width, wf_code(wide, place.outer));
     wf_line(routine, "sum = multiply_add(%s[row][%s], (%s)%s, sum);", few, wf_code(wide, place.deep), type,
             wide->names[factors[printer->wide].value]);
@@ -80,14 +86,17 @@ static void print_partials(const printer *printer) {
     const wf_product_block *block = printer->block;
     wf_routine *routine = block->routine;
     int32_t pitch = wf_partials_pitch(&block->division), strides[] = {pitch, 1};
-    int32_t apart = printer->along_k ? 1 : printer->teams, in_warp = printer->members / block->division.slices;
-    wf_index corner = wf_index_affine(routine->pool, printer->team, printer->width * strides[printer->wide], 0);
+    int32_t apart = printer->along_k ? 1 : printer->teams,
+            in_warp = printer->members / block->division.slices;
+    wf_index corner =
+        wf_index_affine(routine->pool, printer->team, printer->width * strides[printer->wide], 0);
     corner = wf_index_scale_add(routine->pool, wf_index_div(routine->pool, printer->member, in_warp),
                                 block->division.tile[0] * pitch, corner);
     wf_open(routine, "add_across_warp<%d, %d>(sums, [&](int i, %s sum)", in_warp * apart / 2, apart,
             wf_register_type(block->product->sum_dtype));
-    wf_line(routine, "%s[%s + i / %d * %d + i %% %d * %d] = sum;", block->partials, wf_code(block->epilogue, corner),
-            printer->width, strides[!printer->wide], printer->width, strides[printer->wide]);
+    wf_line(routine, "%s[%s + i / %d * %d + i %% %d * %d] = sum;", block->partials,
+            wf_code(block->epilogue, corner), printer->width, strides[!printer->wide], printer->width,
+            strides[printer->wide]);
     routine->indent--;
     wf_line(routine, "});");
 }
@@ -98,17 +107,20 @@ void wf_print_thin(wf_product_block *block) {
     const wf_division *division = &block->division;
     int wide = wf_wide_side(block->product);
     const wf_factor *factor = &block->product->factors[wide];
-    printer printer = {block, wide, factor->along_k, .rows = division->each[!wide], .width = division->each[wide]};
+    printer printer = {block, wide, factor->along_k, .rows = division->each[!wide],
+                       .width = division->each[wide]};
     printer.teams = division->tile[wide] / printer.width;
     printer.members = THREADS / printer.teams;
-    printer.length = printer.along_k ? wf_factor_lanes(block->product, factor) : division->depth / printer.members;
+    printer.length =
+        printer.along_k ? wf_factor_lanes(block->product, factor) : division->depth / printer.members;
     printer.runs = division->depth / printer.members / printer.length;
     printer.team = printer.along_k ? wf_index_div(pool, routine->thread, printer.members)
                                    : wf_index_mod(pool, routine->thread, printer.teams);
     printer.member = printer.along_k ? wf_index_mod(pool, routine->thread, printer.members)
                                      : wf_index_div(pool, routine->thread, printer.teams);
 
-    wf_line(routine, "%s sums[%d] = {};", wf_register_type(block->product->sum_dtype), printer.rows * printer.width);
+    wf_line(routine, "%s sums[%d] = {};", wf_register_type(block->product->sum_dtype),
+            printer.rows * printer.width);
     start_trip(&printer, wf_index_constant(pool, 0));
     wf_print_first_loads(block, printer.emitters, NULL, NULL);
     print_products(&printer, wf_index_constant(pool, 0));

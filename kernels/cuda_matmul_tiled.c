@@ -41,11 +41,13 @@ static copy start_copy(const printer *printer, int side, wf_index trip) {
     wf_indices *pool = block->routine->pool;
     int32_t extent = block->division.tile[side], depth = block->division.depth;
     int32_t length = factor->along_k ? depth : extent, lines = factor->along_k ? extent : depth;
-    int64_t lanes = wf_least(wf_factor_lanes(block->product, factor), wf_power_above(extent * depth / THREADS));
+    int64_t lanes =
+        wf_least(wf_factor_lanes(block->product, factor), wf_power_above(extent * depth / THREADS));
     lanes = wf_most(wf_gcd(lanes, length), 4 / wf_panel_element_bytes(block->product));
     int64_t abreast = wf_gcd(length / lanes, THREADS), runs = length / lanes * lines;
 
-    copy copy = {wf_emitter_new(block->routine, (int32_t)lanes, (int32_t)wf_div_up(runs, THREADS))};
+    copy copy = {.emitter =
+                     wf_emitter_new(block->routine, (int32_t)lanes, (int32_t)wf_div_up(runs, THREADS))};
     wf_index run = wf_index_scale_add(pool, copy.emitter->step, THREADS, block->routine->thread);
     copy.busy = wf_index_below(pool, run, runs);
     wf_index line = wf_index_div(pool, run, abreast), along = wf_index_mod(pool, run, abreast);
@@ -74,13 +76,15 @@ static void finish_copy(int side, void *context) {
     wf_emitter *emitter = copy->emitter;
     wf_emit(emitter, &factor->value, 1);
 
-    const char *element = wf_is_half(product->dtype) ? wf_element_of(emitter, factor->value) : emitter->names[factor->value];
-    bool zeros = factor->bare && product->part->code.items[factor->value].marks & factor->k->is.marks;
+    const char *element =
+        wf_is_half(product->dtype) ? wf_element_of(emitter, factor->value) : emitter->names[factor->value];
     wf_index real = wf_index_below(routine->pool, copy->k, product->k);
-    if (!zeros && !wf_index_is(real, 1)) element = wf_phrase(routine, "%s ? %s : 0", wf_code(emitter, real), element);
+    if (!factor->zero_past_k && !wf_index_is(real, 1))
+        element = wf_phrase(routine, "%s ? %s : 0", wf_code(emitter, real), element);
     wf_open(routine, "%sif (%s)", wf_loops(emitter, WF_BY_STEP), wf_code(emitter, copy->busy));
     wf_line(routine, "pack<%s, %d> run = {};", printer->type, emitter->lanes);
-    wf_line(routine, "%srun.set(%s, %s);", wf_loops(emitter, WF_BY_LANE), wf_code(emitter, emitter->lane), element);
+    wf_line(routine, "%srun.set(%s, %s);", wf_loops(emitter, WF_BY_LANE), wf_code(emitter, emitter->lane),
+            element);
     wf_line(routine, "store<sizeof run>(&panels[%s], run);", wf_code(emitter, copy->offset));
     wf_close(routine);
 }
@@ -93,7 +97,8 @@ static void finish_copies(printer *printer) {
 static void print_multiply(const printer *printer, wf_index trip) {
     const wf_product_block *block = printer->block;
     wf_line(block->routine, "tile.multiply<%d>(panels + %s, panels + %s);", block->division.depth,
-            wf_code(block->epilogue, panel_start(printer, 0, trip)), wf_code(block->epilogue, panel_start(printer, 1, trip)));
+            wf_code(block->epilogue, panel_start(printer, 0, trip)),
+            wf_code(block->epilogue, panel_start(printer, 1, trip)));
 }
 
 static void declare_tile(const printer *printer) {
@@ -111,7 +116,8 @@ static void declare_tile(const printer *printer) {
         wf_require_header(routine, wf_source_mma_cuh);
         wf_require_header(routine, wf_source_matmul_mma_cuh);
     }
-    wf_line(routine, "%s, left, right, %d, %d, %d> tile = {};", kind, division->each[0], division->each[1], division->slices);
+    wf_line(routine, "%s, left, right, %d, %d, %d> tile = {};", kind, division->each[0], division->each[1],
+            division->slices);
     wf_line(routine, "%s *const panels = (%s *)%s;", printer->type, printer->type, block->partials);
     routine->shared_bytes = wf_tiled_shared_bytes(product, division);
 }
@@ -121,11 +127,14 @@ void wf_print_tiled(wf_product_block *block) {
     wf_indices *pool = routine->pool;
     const wf_product *product = block->product;
     int64_t trips = block->division.trips;
-    printer printer = {block, wf_is_half(product->dtype) ? "u16" : wf_register_type(product->sum_dtype)};
+    printer printer = {block,
+                       .type = wf_is_half(product->dtype) ? "u16" : wf_register_type(product->sum_dtype)};
     declare_tile(&printer);
 
-    for (int side = 0; side < 2; side++) printer.copies[side] = start_copy(&printer, side, wf_index_constant(pool, 0));
-    wf_print_first_loads(block, (wf_emitter *[]){printer.copies[0].emitter, printer.copies[1].emitter}, finish_copy, &printer);
+    for (int side = 0; side < 2; side++)
+        printer.copies[side] = start_copy(&printer, side, wf_index_constant(pool, 0));
+    wf_print_first_loads(block, (wf_emitter *[]){printer.copies[0].emitter, printer.copies[1].emitter},
+                         finish_copy, &printer);
     finish_copies(&printer);
     if (trips == 1) {
         print_multiply(&printer, wf_index_constant(pool, 0));
@@ -135,7 +144,8 @@ void wf_print_tiled(wf_product_block *block) {
         wf_index trip = wf_open_loop(routine, "trip", trips);
         for (int side = 0; side < 2; side++) {
             printer.copies[side] = start_copy(&printer, side, wf_index_affine(pool, trip, 1, 1));
-            wf_emit(printer.copies[side].emitter, product->factors[side].loads.items, product->factors[side].loads.count);
+            wf_emit(printer.copies[side].emitter, product->factors[side].loads.items,
+                    product->factors[side].loads.count);
         }
         print_multiply(&printer, trip);
         wf_open(routine, "if (%s < %" PRId64 ")", wf_code(block->epilogue, trip), trips - 1);

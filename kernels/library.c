@@ -7,16 +7,12 @@
 
 /* False unless the load or store is of a whole matrix, in a layout that libraries take. */
 static bool describe(const wf_instruction *access, const wf_space *space, wf_library_matrix *matrix) {
-    if (!wf_touches_memory(access) || !wf_index_is(access->guard, 1)) return false;
-    wf_index index = access->index;
-    for (int64_t i = 0; i < index->count; i++)
-        if (index->terms[i].atom->kind != WF_ATOM_VARIABLE) return false;
-    int64_t rows = space->shape.dims[1], columns = space->shape.dims[2];
-    *matrix = (wf_library_matrix){index->constant, wf_stride_along(index, space->at[0]),
-                                  wf_stride_along(index, space->at[1]), wf_stride_along(index, space->at[2])};
-    if (matrix->batch_stride < 0 || wf_library_pitch(matrix, columns) > INT32_MAX) return false;
-    return wf_library_row_major(matrix, columns) ||
-           (matrix->row_stride == 1 && matrix->column_stride >= rows);
+    int64_t strides[3];
+    if (!wf_touches_memory(access) || !wf_index_is(access->guard, 1) ||
+        !wf_matrix_strides(access->index, space->at, strides))
+        return false;
+    *matrix = (wf_library_matrix){access->index->constant, strides[0], strides[1], strides[2]};
+    return true;
 }
 
 bool wf_schedule_library_matmul(wf_codegen *codegen, const wf_part *part) {

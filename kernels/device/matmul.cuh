@@ -7,7 +7,8 @@ INLINE f32 multiply_add(f32 a, f32 b, f32 sum) { return fmaf(a, b, sum); }
 INLINE f64 multiply_add(f64 a, f64 b, f64 sum) { return fma(a, b, sum); }
 
 /* The sum of COUNT runs that lie STRIDE apart in shared memory. */
-template <int LANES, int COUNT, int STRIDE, typename T> INLINE aligned<T, LANES> add_partials(const T *first) {
+template <int LANES, int COUNT, int STRIDE, typename T>
+INLINE aligned<T, LANES> add_partials(const T *first) {
     aligned<T, LANES> total = *(const aligned<T, LANES> *)first;
     EACH (i, COUNT - 1) {
         const aligned<T, LANES> next = *(const aligned<T, LANES> *)(first + (i + 1) * STRIDE);
@@ -22,7 +23,8 @@ template <int HIGH, int LOW, int COUNT, typename T, typename F>
 INLINE void add_across_warp(T (&sums)[COUNT], F post, int first = 0, bool posts = true) {
     const bool upper = threadIdx.x & HIGH;
     if constexpr (HIGH < LOW) {
-        if (posts) EACH (i, COUNT) post(first + i, sums[i]);
+        if (posts)
+            EACH (i, COUNT) post(first + i, sums[i]);
     } else if constexpr (COUNT % 2) {
         EACH (i, COUNT) sums[i] += __shfl_xor_sync(~0u, sums[i], HIGH);
         add_across_warp<HIGH / 2, LOW>(sums, post, first, posts && !upper);
@@ -51,7 +53,9 @@ template <typename T, typename PANEL, int COUNT> struct strand {
     enum {
         DEEP = 16 / sizeof(T),
         THREADS = PANEL::EXTENT / COUNT,
-        RUN = PANEL::ALONG_K ? 1 : COUNT < DEEP ? COUNT : DEEP,
+        RUN = PANEL::ALONG_K ? 1
+              : COUNT < DEEP ? COUNT
+                             : DEEP,
     };
 
     INLINE int outer(int member, int i) { return (i / RUN * THREADS + member) * RUN + i % RUN; }
@@ -63,10 +67,11 @@ template <typename T, typename PANEL, int COUNT> struct strand {
                 EACH (d, DEEP) to[i][d] = run.at[d];
             }
         } else {
-            EACH (d, DEEP) EACH (i, COUNT / RUN) {
-                const auto run = *(const aligned<T, RUN> *)PANEL::at(base, outer(member, i * RUN), k + d);
-                EACH (j, RUN) to[i * RUN + j][d] = run.at[j];
-            }
+            EACH (d, DEEP)
+                EACH (i, COUNT / RUN) {
+                    const auto run = *(const aligned<T, RUN> *)PANEL::at(base, outer(member, i * RUN), k + d);
+                    EACH (j, RUN) to[i * RUN + j][d] = run.at[j];
+                }
         }
     }
 };
@@ -88,18 +93,20 @@ template <typename T, typename A, typename B, int ROWS, int COLUMNS, int SLICES>
             T x[ROWS][DEEP], y[COLUMNS][DEEP];
             left::read(x, a, row(), (round * SLICES + slice()) * DEEP);
             right::read(y, b, column(), (round * SLICES + slice()) * DEEP);
-            EACH (d, DEEP) EACH (i, ROWS) EACH (j, COLUMNS)
-                sums[i][j] = multiply_add(x[i][d], y[j][d], sums[i][j]);
+            EACH (d, DEEP)
+                EACH (i, ROWS)
+                    EACH (j, COLUMNS) sums[i][j] = multiply_add(x[i][d], y[j][d], sums[i][j]);
         }
     }
 
     template <int PITCH> __device__ __forceinline__ void post(T *partials) const {
-        EACH (i, ROWS) EACH (j, COLUMNS / right::RUN) {
-            aligned<T, right::RUN> run;
-            EACH (lane, right::RUN) run.at[lane] = sums[i][j * right::RUN + lane];
-            T *line = partials + (slice() * A::EXTENT + left::outer(row(), i)) * PITCH;
-            *(aligned<T, right::RUN> *)(line + right::outer(column(), j * right::RUN)) = run;
-        }
+        EACH (i, ROWS)
+            EACH (j, COLUMNS / right::RUN) {
+                aligned<T, right::RUN> run;
+                EACH (lane, right::RUN) run.at[lane] = sums[i][j * right::RUN + lane];
+                T *line = partials + (slice() * A::EXTENT + left::outer(row(), i)) * PITCH;
+                *(aligned<T, right::RUN> *)(line + right::outer(column(), j * right::RUN)) = run;
+            }
     }
 };
 
@@ -130,12 +137,15 @@ template <typename T, int CLUSTER, int POINTS> struct mailbox {
 
     __device__ __forceinline__ void send(int point, int rank, T value) const {
         const int owner = point / POINTS;
-        const u32 slot = remote(slots + rank * POINTS + point % POINTS, owner), barrier = remote(arrived, owner);
+        const u32 slot = remote(slots + rank * POINTS + point % POINTS, owner),
+                  barrier = remote(arrived, owner);
         u64 bits = 0;
         memcpy(&bits, &value, sizeof value);
 #define SEND(width, ...)                                                                                     \
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." width " [%0], %1, [%2];"     \
-                 ::"r"(slot), __VA_ARGS__, "r"(barrier) : "memory")
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes." width                         \
+                 " [%0], %1, [%2];" ::"r"(slot),                                                             \
+                 __VA_ARGS__, "r"(barrier)                                                                   \
+                 : "memory")
         if constexpr (sizeof(T) == 4)
             SEND("b32", "r"((u32)bits));
         else
@@ -145,10 +155,11 @@ template <typename T, int CLUSTER, int POINTS> struct mailbox {
 
     __device__ __forceinline__ void await() const {
         for (u32 done = 0; !done;)
-            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
-                         : "=r"(done)
-                         : "r"(local(arrived))
-                         : "memory");
+            asm volatile(
+                "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+                : "=r"(done)
+                : "r"(local(arrived))
+                : "memory");
     }
 };
 #endif
