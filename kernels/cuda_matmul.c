@@ -129,6 +129,8 @@ static wf_product_block start_block(const wf_product *product, wf_division divis
         wf_phrase(routine, "tiles of %d x %d, k split %d x %d x %d, %" PRId64 " trips", division.tile[0],
                   division.tile[1], division.chunks, division.cluster, division.slices, division.trips);
     wf_require_header(routine, wf_source_matmul_cuh);
+    /* Without this the assembler saves registers by issuing loads one after another's use. */
+    routine->resident_blocks = 2;
 
     wf_product_block block = {product, division, routine, .scratch = scratch};
     const int64_t radices[] = {division.cluster, across, down, product->batch, division.chunks};

@@ -97,7 +97,7 @@ Test(matmul, an_operand_that_the_library_cannot_read_is_copied) {
     wf_node *heads = wf_input(g, "heads", WF_F16, DIMS(32, 4096, 64)),
             *w = wf_input(g, "w", WF_F16, DIMS(2048, 2048));
     wf_node *joined = wf_reshape(wf_transpose(heads, 0, 1), DIMS(4096, 2048));
-    cr_expect_eq(count_library_calls(g, wf_matmul(joined, w), 2), 1);
+    cr_expect_eq(count_library_calls(g, wf_relu(wf_matmul(joined, w)), 3), 1);
 }
 
 Test(matmul, a_large_convolution_stores_no_windows) {

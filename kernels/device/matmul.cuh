@@ -60,16 +60,17 @@ template <typename T, typename PANEL, int COUNT> struct strand {
 
     INLINE int outer(int member, int i) { return (i / RUN * THREADS + member) * RUN + i % RUN; }
 
-    INLINE void read(T (&to)[COUNT][DEEP], const T *base, int member, int k) {
+    /* `base` is the thread's own first element. */
+    INLINE void read(T (&to)[COUNT][DEEP], const T *base, int k) {
         if constexpr (PANEL::ALONG_K) {
             EACH (i, COUNT) {
-                const auto run = *(const aligned<T, DEEP> *)PANEL::at(base, outer(member, i), k);
+                const auto run = *(const aligned<T, DEEP> *)PANEL::at(base, outer(0, i), k);
                 EACH (d, DEEP) to[i][d] = run.at[d];
             }
         } else {
             EACH (d, DEEP)
                 EACH (i, COUNT / RUN) {
-                    const auto run = *(const aligned<T, RUN> *)PANEL::at(base, outer(member, i * RUN), k + d);
+                    const auto run = *(const aligned<T, RUN> *)PANEL::at(base, outer(0, i * RUN), k + d);
                     EACH (j, RUN) to[i * RUN + j][d] = run.at[j];
                 }
         }
@@ -88,11 +89,13 @@ template <typename T, typename A, typename B, int ROWS, int COLUMNS, int SLICES>
     INLINE int slice() { return threadIdx.x / (right::THREADS * left::THREADS); }
 
     template <int DEPTH> __device__ __forceinline__ void multiply(const T *a, const T *b) {
+        a = A::at(a, left::outer(row(), 0), slice() * DEEP);
+        b = B::at(b, right::outer(column(), 0), slice() * DEEP);
 #pragma unroll UNROLL
         for (int round = 0; round < DEPTH / DEEP / SLICES; round++) {
             T x[ROWS][DEEP], y[COLUMNS][DEEP];
-            left::read(x, a, row(), (round * SLICES + slice()) * DEEP);
-            right::read(y, b, column(), (round * SLICES + slice()) * DEEP);
+            left::read(x, a, round * SLICES * DEEP);
+            right::read(y, b, round * SLICES * DEEP);
             EACH (d, DEEP)
                 EACH (i, ROWS)
                     EACH (j, COLUMNS) sums[i][j] = multiply_add(x[i][d], y[j][d], sums[i][j]);
@@ -135,7 +138,7 @@ template <typename T, int CLUSTER, int POINTS> struct mailbox {
         cluster_announce();
     }
 
-    __device__ __forceinline__ void send(int point, int rank, T value) const {
+    __device__ __forceinline__ void send(u32 point, int rank, T value) const {
         const int owner = point / POINTS;
         const u32 slot = remote(slots + rank * POINTS + point % POINTS, owner),
                   barrier = remote(arrived, owner);

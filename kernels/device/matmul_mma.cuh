@@ -13,21 +13,18 @@ template <bool BF16, typename A, typename B, int ROWS, int COLUMNS, int SLICES> 
     INLINE int row() { return threadIdx.x / 32 / ABREAST % STACKED * ROWS; }
     INLINE int slice() { return threadIdx.x / 32 / (ABREAST * STACKED); }
 
-    /* Each group of eight threads names the corner of one 8 x 8 matrix. */
-    template <typename PANEL, int COUNT>
-    INLINE void read(u32 (&to)[COUNT], const u16 *base, int outer, int k) {
-        const int line = threadIdx.x % 8;
-        load_matrices<!PANEL::ALONG_K>(to, PANEL::at(base, outer, k) + line * PANEL::PITCH);
-    }
-
     template <int DEPTH> __device__ __forceinline__ void multiply(const u16 *a, const u16 *b) {
-        const int PAIRED = ACROSS > 1 ? 2 : 1, odd = threadIdx.x & 8, late = threadIdx.x / 2 & 8;
+        /* Each group of eight threads names the lines of one 8 x 8 matrix. */
+        const int line = threadIdx.x % 8, odd = threadIdx.x & 8, late = threadIdx.x / 2 & 8;
+        const int PAIRED = ACROSS > 1 ? 2 : 1;
+        a = A::at(a, row() + odd, slice() * 16 + late) + line * A::PITCH;
+        b = B::at(b, column() + late * (PAIRED - 1), slice() * 16 + odd) + line * B::PITCH;
 #pragma unroll UNROLL
         for (int round = 0; round < DEPTH / 16 / SLICES; round++) {
-            const int k = (round * SLICES + slice()) * 16;
+            const int k = round * SLICES * 16;
             u32 x[DOWN][4], y[ACROSS / PAIRED][2 * PAIRED];
-            EACH (i, DOWN) read<A>(x[i], a, row() + i * 16 + odd, k + late);
-            EACH (j, ACROSS / PAIRED) read<B>(y[j], b, column() + j * 16 + late * (PAIRED - 1), k + odd);
+            EACH (i, DOWN) load_matrices<!A::ALONG_K>(x[i], A::at(a, i * 16, k));
+            EACH (j, ACROSS / PAIRED) load_matrices<!B::ALONG_K>(y[j], B::at(b, j * 16, k));
             EACH (i, DOWN)
                 EACH (j, ACROSS) {
                     const u32 words[2] = {y[j / PAIRED][j % PAIRED * 2], y[j / PAIRED][j % PAIRED * 2 + 1]};
