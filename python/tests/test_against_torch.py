@@ -142,7 +142,11 @@ CASES = {
     "resize, nearest": (op("resize", (13, 3)), IMAGES),
     "resize, linear": (op("resize", (13, 3), "linear"), IMAGES),
     "resize, corners": (op("resize", (20,), "linear", align_corners=True), SIGNALS),
-    **{f"cross_entropy, {r}": (op("cross_entropy", LABELS, reduction=r), (6, 5)) for r in ("mean", "sum", "none")},
+    "cross_entropy": (op("cross_entropy", LABELS % 5), (6, 5)),
+    **{
+        f"cross_entropy, padded, {how}": (op("cross_entropy", LABELS, ignore_index=-100, reduction=how), (6, 5))
+        for how in ("mean", "sum", "none")
+    },
     "binary cross entropy": (lambda xp, x, t: xp.binary_cross_entropy_with_logits(x, xp.sigmoid(t)), MATRIX, MATRIX),
     "mse_loss": (op("mse_loss", reduction="none"), MATRIX, MATRIX),
 }

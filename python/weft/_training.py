@@ -28,6 +28,7 @@ __all__ = [
 ]
 
 _Reduction: TypeAlias = Literal["mean", "sum", "none"]
+_IGNORE_NONE = -(2**63)  # WF_IGNORE_NONE
 
 
 def _reduction(name: _Reduction) -> int:
@@ -38,10 +39,14 @@ def _reduction(name: _Reduction) -> int:
 
 
 def cross_entropy(
-    logits: Operand, labels: Operand, /, *, ignore_index: int = -100, reduction: _Reduction = "mean"
+    logits: Operand, labels: Operand, /, *, ignore_index: int | None = None, reduction: _Reduction = "mean"
 ) -> Value:
-    """-log_softmax(logits)[label], for logits [..., classes]. An ignored label does not count towards the mean."""
-    return build.cross_entropy(logits, labels, ignore_index, _reduction(reduction))
+    """-log_softmax(logits)[label], for logits [..., classes].
+
+    A label equal to `ignore_index` has no loss and does not count towards the mean. Any other must be a class.
+    """
+    ignored = _IGNORE_NONE if ignore_index is None else ignore_index
+    return build.cross_entropy(logits, labels, ignored, _reduction(reduction))
 
 
 def binary_cross_entropy_with_logits(logits: Operand, targets: Operand, /, *, reduction: _Reduction = "mean") -> Value:
