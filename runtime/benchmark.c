@@ -185,7 +185,7 @@ wf_status wf_plan_profile(wf_plan *plan, double *microseconds, int32_t count) {
     if (!status && count != wf_plan_kernel_count(plan))
         status = wf_fail(WF_ERROR_ARGUMENT, "bind every tensor before profiling this plan");
     /* In order, so that each launch finds its operands as a run would leave them. */
-    for (int32_t i = 0; i < count && !status; i++) {
+    for (int32_t i = 0; !status && self.executable && i < count; i++) {
         const wf_step *step = &self.executable->steps.items[i];
         int32_t length = chain_length(self.executable->program, step->launch);
         status = time_chain(self, step, length, PROFILE_SECONDS, &microseconds[i]);

@@ -115,8 +115,7 @@ static void run_kernel(const wf_step *step, int threads) {
 #pragma omp parallel for schedule(static) num_threads(threads)
         for (int64_t block = 0; block < blocks; block++) kernel(pointers, block);
     } else {
-        int64_t chunk = wf_div_up(blocks, 16 * (int64_t)threads);
-#pragma omp parallel for schedule(dynamic, chunk) num_threads(threads)
+#pragma omp parallel for schedule(dynamic, wf_div_up(blocks, 16 * (int64_t)threads)) num_threads(threads)
         for (int64_t block = 0; block < blocks; block++) kernel(pointers, block);
     }
 }

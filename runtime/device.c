@@ -97,9 +97,9 @@ static wf_device *open_automatically(void) {
     if (!device) return NULL;
     pthread_mutex_lock(&device->lock);
     if (!*device->explained) {
-        char line[sizeof device->explained];
-        snprintf(line, sizeof line, "%s (no usable GPU: %s)", device->hardware, reason);
-        device->description = strcpy(device->explained, line);
+        snprintf(device->explained, sizeof device->explained, "%s (no usable GPU: %s)", device->hardware,
+                 reason);
+        device->description = device->explained;
     }
     pthread_mutex_unlock(&device->lock);
     return device;

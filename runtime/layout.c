@@ -1,4 +1,5 @@
 /* Places temporaries in the arena by one sweep over the launches, giving each the smallest hole that fits.
+ * If that wastes much and they are few, placing the largest first is tried too, which is quadratic.
  * Two buffers that one launch names never share bytes. */
 #include "runtime/layout.h"
 
@@ -11,6 +12,8 @@
  * in a corner of its cache. */
 enum { UNSHARED_BYTES = 16 << 20 };
 
+enum { MOST_TO_PLACE_BY_SIZE = 2048 };
+
 typedef struct span {
     int64_t offset, bytes;
 } span;
@@ -18,6 +21,7 @@ typedef struct span {
 typedef struct lifetime {
     int32_t buffer, first, last;
     int64_t bytes;
+    int64_t offset; /* when placed by size */
 } lifetime;
 
 typedef struct placer {
@@ -42,7 +46,8 @@ static int64_t find_lifetimes(placer *self) {
                     wf_arena_throw(&self->scratch,
                                    wf_fail(WF_ERROR_MEMORY, "the plan's values need over 2^62 bytes"));
                 int64_t bytes = wf_round_up(wf_most(wf_buffer_bytes(buffer), 1), granule);
-                WF_PUSH(&self->scratch, self->lifetimes, (lifetime){argument->buffer, launch, launch, bytes});
+                WF_PUSH(&self->scratch, self->lifetimes,
+                        (lifetime){argument->buffer, launch, launch, bytes, 0});
                 places[argument->buffer] = self->lifetimes.count;
                 total += bytes;
             }
@@ -102,20 +107,59 @@ static int by_death(const void *left, const void *right) {
     return a->last != b->last ? a->last - b->last : a->buffer - b->buffer;
 }
 
-static void place(void *context) {
-    placer *self = context;
-    int64_t total = find_lifetimes(self), *offsets = self->layout->offsets;
-    if (!total) return;
-    bool share = self->program->target.dialect != WF_DIALECT_CUDA || total > UNSHARED_BYTES;
+/* Returns the peak of live bytes. */
+static int64_t place_by_sweep(placer *self, bool share) {
     size_t count = (size_t)self->lifetimes.count;
     lifetime *dying = wf_arena_copy(&self->scratch, self->lifetimes.items, count * sizeof(lifetime));
     qsort(self->lifetimes.items, count, sizeof(lifetime), by_birth);
     qsort(dying, count, sizeof(lifetime), by_death);
+    int64_t *offsets = self->layout->offsets, live = 0, peak = 0;
     WF_EACH (born, self->lifetimes) {
-        for (; share && dying->last < born->first; dying++)
+        for (; share && dying->last < born->first; dying++) {
             give_back(self, (span){offsets[dying->buffer], dying->bytes});
+            live -= dying->bytes;
+        }
         offsets[born->buffer] = take(self, born->bytes);
+        live += born->bytes;
+        peak = wf_most(peak, live);
     }
+    return peak;
+}
+
+static int by_size(const void *left, const void *right) {
+    const lifetime *a = left, *b = right;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : by_birth(a, b);
+}
+
+/* Gives each the lowest offset that is free for its whole life, and keeps the outcome if it is smaller.
+ * Those already placed stay at the front of the array, in order of offset. */
+static void try_by_size(placer *self) {
+    lifetime *all = self->lifetimes.items;
+    qsort(all, (size_t)self->lifetimes.count, sizeof *all, by_size);
+    int64_t total = 0;
+    for (int32_t placed = 0; placed < self->lifetimes.count; placed++) {
+        lifetime next = all[placed];
+        for (int32_t i = 0; i < placed && all[i].offset < next.offset + next.bytes; i++)
+            if (all[i].first <= next.last && next.first <= all[i].last)
+                next.offset = wf_most(next.offset, all[i].offset + all[i].bytes);
+        int32_t at = placed;
+        for (; at && all[at - 1].offset > next.offset; at--) all[at] = all[at - 1];
+        all[at] = next;
+        total = wf_most(total, next.offset + next.bytes);
+    }
+    if (total >= self->layout->arena_bytes) return;
+    self->layout->arena_bytes = total;
+    WF_EACH (each, self->lifetimes) self->layout->offsets[each->buffer] = each->offset;
+}
+
+static void place(void *context) {
+    placer *self = context;
+    int64_t total = find_lifetimes(self);
+    if (!total) return;
+    bool share = self->program->target.dialect != WF_DIALECT_CUDA || total > UNSHARED_BYTES;
+    int64_t peak = place_by_sweep(self, share);
+    if (self->layout->arena_bytes > peak + peak / 32 && self->lifetimes.count <= MOST_TO_PLACE_BY_SIZE)
+        try_by_size(self);
 }
 
 wf_status wf_layout_make(const wf_program *program, wf_arena *arena, wf_layout *layout) {

@@ -107,7 +107,8 @@ wf_status wf_tensor_write(wf_tensor *tensor, const void *source, size_t bytes) {
     }
     if (wf_form_is_packed(&tensor->form)) return upload(tensor, source);
     wf_tensor *staging = packed_like(tensor);
-    wf_status status = staging ? upload(staging, source) : wf_last_status();
+    if (!staging) return wf_last_status();
+    wf_status status = upload(staging, source);
     if (!status) status = copy_by_kernel(tensor, staging);
     wf_tensor_free(staging);
     return status;
@@ -124,7 +125,8 @@ static wf_status start_reading(const wf_tensor *tensor, void *destination) {
     }
     if (wf_form_is_packed(&tensor->form)) return copy_packed(queue, destination, tensor);
     wf_tensor *staging = packed_like(tensor);
-    wf_status status = staging ? copy_by_kernel(staging, tensor) : wf_last_status();
+    if (!staging) return wf_last_status();
+    wf_status status = copy_by_kernel(staging, tensor);
     if (!status) status = copy_packed(queue, destination, staging);
     wf_tensor_free(staging);
     return status;

@@ -61,6 +61,16 @@ Test(layout, a_gpu_keeps_small_branches_independent) {
     cr_assert_eq(layout.after[4].count, 1);
 }
 
+Test(layout, a_small_value_does_not_split_the_room_for_a_large_one) {
+    int32_t input = add_buffer(WF_BUFFER_INPUT, 64), first = add_buffer(WF_BUFFER_TEMPORARY, 960);
+    int32_t small = add_buffer(WF_BUFFER_TEMPORARY, 64), large = add_buffer(WF_BUFFER_TEMPORARY, 1024);
+    add_launch(first, input, input);
+    add_launch(small, first, first);
+    add_launch(large, small, small);
+    lay_out(WF_DIALECT_C);
+    cr_assert_eq(layout.arena_bytes, 1024 + 64);
+}
+
 Test(layout, the_fault_word_orders_nothing) {
     int32_t input = add_buffer(WF_BUFFER_INPUT, 4), fault = add_buffer(WF_BUFFER_FAULT, 4);
     add_launch(fault, input, input);

@@ -129,7 +129,7 @@ DEVICE_TEST(queue, threads_compile_and_run_while_another_waits) {
         cr_assert_eq(pthread_create(&workers[i].thread, NULL, compile_and_run, &workers[i]), 0);
     }
     wf_status status = WF_OK;
-    for (; finished < WF_COUNT(workers); usleep(200)) status |= wf_device_wait(device);
+    for (; atomic_load(&finished) < WF_COUNT(workers); usleep(200)) status |= wf_device_wait(device);
     SUCCEEDS(status);
     for (int i = 0; i < WF_COUNT(workers); i++) {
         pthread_join(workers[i].thread, NULL);

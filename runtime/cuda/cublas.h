@@ -15,7 +15,7 @@ void wf_cublas_close(wf_device *device);
 
 /* Free the call even after a failure. */
 wf_status wf_cublas_plan(wf_device *device, const wf_program *program, const wf_launch *launch,
-                         wf_cublas_call **call);
+                         wf_cublas_call **made);
 void wf_cublas_free(wf_cublas_call *call);
 
 wf_status wf_cublas_launch(const wf_cublas_call *call, void *const *pointers, CUstream stream);
