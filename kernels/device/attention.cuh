@@ -108,7 +108,7 @@ template <typename F> struct attention {
     INLINE int split_of(u32 thread) { return thread / (F::SLICES * F::LINES) % F::SPLITS; }
     INLINE int row_in_block(u32 thread, int row) { return thread / F::SLICES % F::LINES * F::OWN_ROWS + row; }
     INLINE int depth_piece(int part, int i) {
-        return (part * rows::DEPTH_PIECES + i) * F::SLICES + threadIdx.x % F::SLICES;
+        return (part * rows::DEPTH_PIECES + i) * F::SLICES + thread_digit<1, F::SLICES>();
     }
 
     __device__ int row_of(u32 thread, int row) const {
@@ -121,15 +121,20 @@ template <typename F> struct attention {
 
     __device__ int tile_start(int trip) const { return (trip * F::SHARES + share) * TILE; }
 
-    /* The first key of one of a thread's turns, which count on across tiles. */
+    /* Where in a tile one of a thread's turns starts. */
+    INLINE int turn_slot(u32 thread, int turn) {
+        return (turn * F::SPLITS + split_of(thread)) * F::TURN_KEYS;
+    }
+
+    /* The same among all keys, for turns that count on across tiles. */
     __device__ int turn_start(u32 thread, u32 turn) const {
-        return tile_start(turn / F::TURNS) + (turn % F::TURNS * F::SPLITS + split_of(thread)) * F::TURN_KEYS;
+        return tile_start(turn / F::TURNS) + turn_slot(thread, turn % F::TURNS);
     }
 
     /* Visits a tile's pieces, spread over the block. */
     template <int PIECES, typename Visit> INLINE void each_piece(const Visit &visit) {
         EACH (round, (TILE * PIECES - 1) / F::THREADS + 1) {
-            const u32 item = round * F::THREADS + threadIdx.x;
+            const u32 item = round * F::THREADS + thread_digit<1, F::THREADS>();
             if (TILE * PIECES % F::THREADS == 0 || item < TILE * PIECES) visit(item / PIECES, item % PIECES);
         }
     }
@@ -161,12 +166,12 @@ template <typename F> struct attention {
     /* `score` adds the products of queries and keys to its argument. */
     template <typename Engine, typename Mask, typename Score, typename Values>
     __device__ void take_turn(int start, const Mask &mask, const Score &score, const Values &values) {
-        const int key = start + threadIdx.x % Engine::KEY_SHARERS * Engine::OWN_KEYS;
+        const int key = start + thread_digit<1, Engine::KEY_SHARERS>() * Engine::OWN_KEYS;
         const auto masks = load_mask<Engine>(mask, key);
         const real hidden = -u32_as_f32(0x7f800000);
-        real scores[F::OWN_ROWS][Engine::OWN_KEYS] = {};
+        real scores[rows::HELD_ROWS][Engine::OWN_KEYS] = {};
         /* Without this the assembler saves registers by issuing some loads only after others have arrived. */
-        if (!F::STAGED) __syncwarp();
+        if (!F::STAGED) keep_order();
         score(scores);
         EACH (row, F::OWN_ROWS)
             EACH (i, Engine::OWN_KEYS) {
@@ -204,7 +209,7 @@ template <typename F> struct attention {
             EACH (piece, Engine::VALUE_PIECES)
                 values[i][piece] = value(key_in(Engine::value_slot(i)), Engine::value_piece(piece));
 
-        const auto score = [&](real(&scores)[F::OWN_ROWS][Engine::OWN_KEYS]) {
+        const auto score = [&](real(&scores)[rows::HELD_ROWS][Engine::OWN_KEYS]) {
 #pragma unroll 1
             for (int part = 0; part < F::DEPTH_PARTS; part++) {
                 if (F::DEPTH_PARTS > 1) load_keys(part);
@@ -233,10 +238,31 @@ template <typename F> struct attention {
         }
     }
 
-    template <int LANES> INLINE pack<element, LANES> staged_piece(const element *row, int piece) {
+    template <int LANES> INLINE pack<element, LANES> staged_piece(const element *from) {
         pack<element, LANES> loaded;
-        load<LANES * sizeof(element)>(loaded, row + piece * LANES);
+        load<LANES * sizeof(element)>(loaded, from);
         return loaded;
+    }
+
+    /* Each fetch is at a constant distance from the thread's first. */
+    template <typename Mask>
+    __device__ void take_staged_turn(const element *stage, int start, int slot, const Mask &mask) {
+        const auto key_place = [&](int i, int piece) {
+            return fast::key_slot(i) * F::KEY_PITCH + depth_piece(0, piece) * F::DEPTH_LANES;
+        };
+        const auto value_place = [&](int i, int piece) {
+            return fast::value_slot(i) * F::VALUE_PITCH + fast::value_piece(piece) * F::WIDTH_LANES;
+        };
+        const element *keys = stage + slot * F::KEY_PITCH + key_place(0, 0),
+                      *values = stage + TILE * F::KEY_PITCH + slot * F::VALUE_PITCH + value_place(0, 0);
+        const auto score = [&](real(&scores)[rows::HELD_ROWS][fast::OWN_KEYS]) {
+            fast::score(own, scores, [&](int i, int piece) {
+                return staged_piece<F::DEPTH_LANES>(keys + (key_place(i, piece) - key_place(0, 0)));
+            });
+        };
+        take_turn<fast>(start + slot, mask, score, [&](int i, int piece) {
+            return staged_piece<F::WIDTH_LANES>(values + (value_place(i, piece) - value_place(0, 0)));
+        });
     }
 
     /* Each tile arrives in one of two stages while the last is used. */
@@ -258,22 +284,10 @@ template <typename F> struct attention {
             }
             if (trip < 0) continue;
 #pragma unroll 1
-            for (int turn = trip * F::TURNS; turn < (trip + 1) * F::TURNS; turn++) {
-                if (turn_start(threadIdx.x & ~31, turn) >= warp_end) break;
-                const int start = turn_start(threadIdx.x, turn), slot = start - tile_start(trip);
-                const element *keys = stages + (trip & 1) * STAGE + slot * F::KEY_PITCH,
-                              *values =
-                                  stages + (trip & 1) * STAGE + TILE * F::KEY_PITCH + slot * F::VALUE_PITCH;
-                const auto score = [&](real(&scores)[F::OWN_ROWS][fast::OWN_KEYS]) {
-                    fast::score(own, scores, [&](int i, int piece) {
-                        return staged_piece<F::DEPTH_LANES>(keys + fast::key_slot(i) * F::KEY_PITCH,
-                                                            depth_piece(0, piece));
-                    });
-                };
-                take_turn<fast>(start, mask, score, [&](int i, int piece) {
-                    return staged_piece<F::WIDTH_LANES>(values + fast::value_slot(i) * F::VALUE_PITCH,
-                                                        fast::value_piece(piece));
-                });
+            for (int turn = 0; turn < F::TURNS; turn++) {
+                if (tile_start(trip) + turn_slot(threadIdx.x & ~31, turn) >= warp_end) break;
+                take_staged_turn(stages + (trip & 1) * STAGE, tile_start(trip), turn_slot(threadIdx.x, turn),
+                                 mask);
             }
         }
     }
@@ -325,7 +339,7 @@ template <typename F> struct attention {
     /* Leaves the thread's rows in `records`, which has partial::ROWS for each split. */
     __device__ void post(real *records) const {
         typedef aligned<real, 16 / sizeof(real)> vector;
-        const int lanes = 16 / sizeof(real), slice = threadIdx.x % F::SLICES;
+        const int lanes = 16 / sizeof(real), slice = thread_digit<1, F::SLICES>();
         EACH (row, F::OWN_ROWS) {
             const int in_block = row_in_block(threadIdx.x, row);
             if (in_block >= partial::ROWS) continue;
@@ -346,7 +360,7 @@ template <typename F> struct attention {
         EACH (row, F::OWN_ROWS)
             EACH (run, rows::RUNS)
                 partial::normalise(first_row + row_in_block(threadIdx.x, row),
-                                   run * F::SLICES + threadIdx.x % F::SLICES, own.sums[row][run],
+                                   run * F::SLICES + thread_digit<1, F::SLICES>(), own.sums[row][run],
                                    own.total[row], finish);
     }
 

@@ -17,6 +17,12 @@ INLINE f32 reciprocal(f32 x) {
     return x;
 }
 
+/* A loop that never runs, since grids have one dimension. The assembler moves no load past it. */
+INLINE void keep_order() {
+#pragma unroll 1
+    for (u32 i = 1; i < gridDim.y; i++) asm volatile("nanosleep.u32 0;" ::: "memory");
+}
+
 /* These two round to nearest, and put `low` in the low half. */
 INLINE u32 pair_of_f16(f32 low, f32 high) {
     u32 pair;
@@ -41,6 +47,9 @@ INLINE f64 larger(f64 a, f64 b) { return fmax(a, b); }
 INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
 INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
 
+/* Signed, so that the compiler may fold constants that are added to it into addresses. */
+template <int STRIDE, int COUNT> INLINE int thread_digit() { return threadIdx.x / STRIDE % COUNT; }
+
 template <typename T, int COUNT> struct several { T at[COUNT]; };
 
 /* What a thread knows of its rows, given the keys so far. */
@@ -52,19 +61,21 @@ template <typename F> struct softmax_rows {
         DEPTH_PIECES = F::DEPTH_PART / (F::SLICES * F::DEPTH_LANES),
         RUN = F::WIDTH_LANES * (F::TENSOR_CORES ? 2 : 1), /* neighbouring columns of the result */
         RUNS = F::WIDTH_PART / (F::SLICES * RUN),
+        HELD_ROWS = F::OWN_ROWS + (F::TENSOR_CORES && F::OWN_ROWS == 1), /* an mma has rows in pairs */
     };
 
     depth_piece query[F::OWN_ROWS][DEPTH_PIECES];
-    real peak[F::OWN_ROWS], total[F::OWN_ROWS], sums[F::OWN_ROWS][RUNS][RUN];
+    real peak[F::OWN_ROWS], total[F::OWN_ROWS], sums[HELD_ROWS][RUNS][RUN];
 
     /* The peak starts finite, so that a row of minus infinities needs no special case. */
     __device__ void clear() {
         EACH (row, F::OWN_ROWS) {
             peak[row] = sizeof(real) == 4 ? (real)-0x1.fffffep127 : (real)-0x1.fffffffffffffp1023;
             total[row] = 0;
+        }
+        EACH (row, HELD_ROWS)
             EACH (run, RUNS)
                 EACH (lane, RUN) sums[row][run][lane] = 0;
-        }
     }
 
     /* Scores are in powers of two, unless a mask is added: scaling that could overflow. */
@@ -121,11 +132,12 @@ template <typename F, int TURN_KEYS, bool IS_CAREFUL> struct scalar_engine {
     INLINE int key_slot(int fetch) { return fetch; }
     INLINE int value_slot(int fetch) { return fetch; }
     INLINE int value_piece(int i) {
-        return (i / PIECES_IN_RUN * F::SLICES + threadIdx.x % F::SLICES) * PIECES_IN_RUN + i % PIECES_IN_RUN;
+        return (i / PIECES_IN_RUN * F::SLICES + thread_digit<1, F::SLICES>()) * PIECES_IN_RUN +
+               i % PIECES_IN_RUN;
     }
 
     template <typename Keys>
-    INLINE void score(const rows &own, real (&scores)[F::OWN_ROWS][OWN_KEYS], const Keys &keys) {
+    INLINE void score(const rows &own, real (&scores)[rows::HELD_ROWS][OWN_KEYS], const Keys &keys) {
         EACH (piece, rows::DEPTH_PIECES)
             EACH (i, OWN_KEYS) {
                 const auto key = keys(i, piece);
@@ -139,7 +151,7 @@ template <typename F, int TURN_KEYS, bool IS_CAREFUL> struct scalar_engine {
     INLINE real whole_score(real part) { return rows::template sum_of<F::SLICES>(part); }
 
     template <typename Values>
-    INLINE void mix(rows &own, const real (&weights)[F::OWN_ROWS][OWN_KEYS], const Values &values) {
+    INLINE void mix(rows &own, const real (&weights)[rows::HELD_ROWS][OWN_KEYS], const Values &values) {
         EACH (i, OWN_KEYS)
             EACH (piece, VALUE_PIECES) {
                 const auto value = values(i, piece);
@@ -164,37 +176,38 @@ template <typename F> struct tensor_engine {
         KEY_SHARERS = 4,
         KEY_FETCHES = F::TURN_KEYS / 8,
         VALUE_PIECES = rows::RUNS,
-        PAIRS = (F::OWN_ROWS + 1) / 2, /* of rows; a lone row is paired with zeros */
-        SECOND = F::OWN_ROWS > 1,
+        PAIRS = rows::HELD_ROWS / 2,
+        SECOND = F::OWN_ROWS > 1, /* a lone row's partner has results that go unused */
     };
 
-    INLINE int key_in(u32 slot) { return slot / 2 % 4 * OWN_KEYS + slot / 8 * 2 + slot % 2; }
-    INLINE int key_slot(int fetch) { return fetch * 8 + threadIdx.x / 4 % 8; }
-    INLINE int value_slot(int fetch) { return fetch / 2 * 8 + threadIdx.x % 4 * 2 + fetch % 2; }
-    INLINE int value_piece(int i) { return i * 8 + threadIdx.x / 4 % 8; }
+    INLINE int key_in(int slot) { return (slot >> 1 & 3) * OWN_KEYS + (slot >> 3) * 2 + (slot & 1); }
+    INLINE int key_slot(int fetch) { return fetch * 8 + thread_digit<4, 8>(); }
+    INLINE int value_slot(int fetch) { return fetch / 2 * 8 + thread_digit<1, 4>() * 2 + fetch % 2; }
+    INLINE int value_piece(int i) { return i * 8 + thread_digit<4, 8>(); }
 
     /* Adds to entries `left` and `right` of two rows. */
     INLINE void multiply(f32 *upper, f32 *lower, int left, int right, const u32 (&a)[4], const u32 (&b)[2]) {
-        f32 sums[4] = {upper[left], upper[right], SECOND ? lower[left] : 0, SECOND ? lower[right] : 0};
+        f32 sums[4] = {upper[left], upper[right], lower[left], lower[right]};
         mma<F::BF16 != 0>(sums, a, b);
         upper[left] = sums[0], upper[right] = sums[1];
-        if (SECOND) lower[left] = sums[2], lower[right] = sums[3];
+        lower[left] = sums[2], lower[right] = sums[3];
     }
 
     template <typename Keys>
-    INLINE void score(const rows &own, f32 (&scores)[F::OWN_ROWS][OWN_KEYS], const Keys &keys) {
-        EACH (piece, rows::DEPTH_PIECES)
-            EACH (i, KEY_FETCHES) {
-                const auto key = keys(i, piece);
-                EACH (half, F::DEPTH_LANES / 4)
+    INLINE void score(const rows &own, f32 (&scores)[rows::HELD_ROWS][OWN_KEYS], const Keys &keys) {
+        EACH (piece, rows::DEPTH_PIECES) {
+            typename rows::depth_piece key[KEY_FETCHES];
+            EACH (i, KEY_FETCHES) key[i] = keys(i, piece);
+            EACH (half, F::DEPTH_LANES / 4)
+                EACH (i, KEY_FETCHES)
                     EACH (pair, PAIRS) {
                         const u32 *upper = own.query[2 * pair][piece].words + 2 * half,
                                   *lower = own.query[2 * pair + SECOND][piece].words + 2 * half;
-                        multiply(scores[2 * pair], scores[2 * pair + SECOND], 2 * i, 2 * i + 1,
+                        multiply(scores[2 * pair], scores[2 * pair + 1], 2 * i, 2 * i + 1,
                                  {upper[0], SECOND ? lower[0] : 0, upper[1], SECOND ? lower[1] : 0},
-                                 {key.words[2 * half], key.words[2 * half + 1]});
+                                 {key[i].words[2 * half], key[i].words[2 * half + 1]});
                     }
-            }
+        }
     }
 
     INLINE f32 whole_score(f32 score) { return score; }
@@ -209,7 +222,7 @@ template <typename F> struct tensor_engine {
     }
 
     template <typename Values>
-    INLINE void mix(rows &own, const f32 (&weights)[F::OWN_ROWS][OWN_KEYS], const Values &values) {
+    INLINE void mix(rows &own, const f32 (&weights)[rows::HELD_ROWS][OWN_KEYS], const Values &values) {
         EACH (four, OWN_KEYS / 4) {
             u32 a[PAIRS][4] = {};
             EACH (row, F::OWN_ROWS)
@@ -219,7 +232,7 @@ template <typename F> struct tensor_engine {
                 EACH (i, 4) value[i] = values(4 * four + i, run);
                 EACH (lane, F::WIDTH_LANES)
                     EACH (pair, PAIRS)
-                        multiply(own.sums[2 * pair][run], own.sums[2 * pair + SECOND][run], lane,
+                        multiply(own.sums[2 * pair][run], own.sums[2 * pair + 1][run], lane,
                                  F::WIDTH_LANES + lane, a[pair],
                                  {column_of(value, lane), column_of(value + 2, lane)});
             }

@@ -31,6 +31,7 @@ SHIM_BUILT_IN void start_copy(void *to, const void *from, bool real) {
 }
 
 SHIM_BUILT_IN void await_copies() {}
+SHIM_BUILT_IN void keep_order() {}
 SHIM_BUILT_IN void fetch_to_l2(const void *) {}
 
 #line 1
