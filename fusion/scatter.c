@@ -10,11 +10,24 @@ enum {
     GPU_CHUNK = 4096,    /* what a block holds in registers */
     GPU_TABLE = 8192,    /* what it holds in shared memory */
     CPU_CHUNK = 1 << 16, /* what is worth a thread */
-    LONGEST_F32_SUM = 1024,
+    CPU_LANES = 8,
+    LONG_SUM = 1024,
+    VERY_LONG_SUM = 16384,
 };
 
+/* The updates' shape as [outer, axis, inner]. */
+static wf_shape around_axis(const wf_node *scatter) {
+    const wf_shape *updates = &scatter->operands[2]->shape;
+    wf_shape around = {3, {1, 1, 1}};
+    for (int axis = 0; axis < updates->rank; axis++)
+        around.dims[1 + wf_within(axis - scatter->as.scatter.axis, -1, 1)] *= updates->dims[axis];
+    return around;
+}
+
+/* A GPU may go over the updates twice. A CPU has lanes only off the axis, and scalar work costs it as much
+ * as several evaluations in vectors. */
 wf_anchor_policy wf_scatter_policy(const wf_node *anchor, const wf_target *target) {
-    double reads = target->dialect == WF_DIALECT_CUDA && wf_is_float(anchor->dtype) ? 2 : 1;
+    double reads = target->dialect == WF_DIALECT_CUDA ? 2 : (double)wf_div_up(CPU_LANES, around_axis(anchor).dims[2]);
     return (wf_anchor_policy){.epilogue = false, .rereads = {1, reads, reads}};
 }
 
@@ -62,10 +75,8 @@ static wf_node *sum_apart(wf_graph *graph, const wf_node *model, const wf_target
 
 wf_node *wf_prepare_scatter(wf_graph *graph, const wf_node *model, const wf_target *target) {
     if (!model->as.scatter.add || model->as.scatter.distinct) return wf_node_intern(graph, model);
-    const wf_shape *updates = &model->operands[2]->shape;
-    int64_t around[3] = {1, 1, 1}, places = model->shape.dims[model->as.scatter.axis];
-    for (int axis = 0; axis < updates->rank; axis++)
-        around[1 + wf_within(axis - model->as.scatter.axis, -1, 1)] *= updates->dims[axis];
+    wf_shape updates = around_axis(model);
+    const int64_t *around = updates.dims, places = model->shape.dims[model->as.scatter.axis];
 
     int64_t chunks;
     wf_dtype dtype = wf_compute_dtype(model->dtype);
@@ -76,7 +87,9 @@ wf_node *wf_prepare_scatter(wf_graph *graph, const wf_node *model, const wf_targ
         /* A CPU adds in place, one update after another, which rounds each time. */
         chunks = wf_within(around[1] / wf_most(CPU_CHUNK / around[2], CROWDED * places), 1,
                            wf_div_up(target->processors, around[0]));
-        if (dtype == WF_F32 && around[1] > wf_most(LONGEST_F32_SUM, 2 * places)) dtype = WF_F64;
+        bool likely_long = around[1] > wf_most(LONG_SUM, 2 * CROWDED * places);
+        bool perhaps_very_long = around[1] > wf_most(VERY_LONG_SUM, places / 2);
+        if (dtype == WF_F32 && (likely_long || perhaps_very_long)) dtype = WF_F64;
         widened = dtype != model->dtype;
     }
     return chunks > 1 || widened ? sum_apart(graph, model, target, around, chunks, dtype)

@@ -5,7 +5,11 @@
 #include "kernels/ordering.h"
 #include "kernels/schedule.h"
 
-enum { STRIP = 512, SHORTEST_SHARE = 256 };
+enum {
+    STRIP = 512,
+    SHORT_STRIP = 16, /* so that the next one's loads overlap this one's chain of sums */
+    SHORTEST_SHARE = 256,
+};
 
 void wf_schedule_cpu_scan(wf_codegen *codegen, wf_part *part) {
     wf_indices *pool = codegen->pool;
@@ -15,7 +19,7 @@ void wf_schedule_cpu_scan(wf_codegen *codegen, wf_part *part) {
     int64_t share =
         wf_round_up(wf_div_up(dims[WF_OUTER] * dims[WF_INNER], codegen->target->processors), SHORTEST_SHARE);
     int32_t lanes =
-        wf_cpu_lanes(part, wf_least(along ? dims[WF_ALONG] : wf_least(dims[WF_INNER], share), STRIP));
+        wf_cpu_lanes(part, along ? wf_least(dims[WF_ALONG], SHORT_STRIP) : wf_least(wf_least(dims[WF_INNER], share), STRIP));
     int64_t abreast = along ? dims[WF_INNER] : wf_div_up(dims[WF_INNER], lanes);
 
     wf_index unit, always = wf_index_constant(pool, 1);
