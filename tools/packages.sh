@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# The packages that weft needs, and ways to get them. Sourced by `run` and `.ci/run`.
+# The packages that weft needs, and ways to get them. Sourced by `run`, `.ci/run` and the checks.
 
 build_packages=(gcc libc6-dev cmake ninja-build libxxhash-dev libopenblas0)
 test_packages=(g++ pkg-config libcriterion-dev locales python3-dev python3-venv)
@@ -27,4 +27,10 @@ need_python_group() {
     .venv/bin/pip install --quiet 'pip>=25.1'
     .venv/bin/pip install --quiet --group "$1"
     touch ".venv/has-$1"
+}
+
+# Sets $peers to a Python that has the `peers` group: $WEFT_PEERS_PYTHON if there is one, else .venv's.
+need_peers() {
+    [[ ${WEFT_PEERS_PYTHON:-} ]] || need_python_group peers
+    peers=${WEFT_PEERS_PYTHON:-.venv/bin/python}
 }
