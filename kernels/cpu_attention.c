@@ -76,7 +76,7 @@ static void place_stack(attention *attention, wf_index batch, wf_index stack) {
     attention->result_row = stack_rows(attention, &part->result, stack);
 }
 
-/* Declares `state`, and `last_limit`, the number of keys that any of the rows sees. */
+/* Declares `state`, with the number of keys that each row sees. */
 static void print_start(const attention *attention, wf_tile sums) {
     wf_routine *routine = attention->routine;
     const wf_space *operands = attention->part->operands;
@@ -96,7 +96,6 @@ static void print_start(const attention *attention, wf_tile sums) {
     wf_line(routine, "softmax_%s state = {%s, %" PRId64 ", %s, %s};", attention->type, sums.at,
             sums.row_stride, sums.rows.count, sums.columns.count);
     wf_line(routine, "for (int row = 0; row < %s; row++) state.limits[row] = %s;", sums.rows.count, limit);
-    wf_line(routine, "const i64 last_limit = start_softmax_%s(&state);", attention->type);
 }
 
 static wf_span open_keys(const attention *attention) {
@@ -174,7 +173,12 @@ static void print_keys(const attention *attention, wf_tile sums) {
     wf_tile values = wf_fetch_tile(routine, v->value, wf_span_of(keys, v->at[POSITION]),
                                    wf_span_of(sums.columns, v->at[FEATURE]),
                                    attention->by_key ? WF_TILE_STREAM : WF_TILE_PANEL);
-    wf_print_outer_products(routine, sums, attention->by_key ? scores : wf_transposed(scores), values, "1");
+    wf_tile weights = attention->by_key ? scores : wf_transposed(scores);
+    wf_open(routine, "if (state.careful)");
+    wf_print_sparse_products(routine, sums, weights, values, "1");
+    wf_line(routine, "continue;");
+    wf_close(routine);
+    wf_print_outer_products(routine, sums, weights, values, "1");
     wf_close(routine);
 }
 
@@ -203,7 +207,10 @@ void wf_schedule_cpu_attention(wf_codegen *codegen, wf_part *part) {
     wf_require_header(routine, wf_source_cpu_attention_h);
     wf_require_header(routine, sums.dtype == WF_F64 ? "SOFTMAX_OF(f64, -640)\n" : "SOFTMAX_OF(f32, -70)\n");
     print_start(&attention, sums);
+    wf_open(routine, "for (bool again = 1; again; again = needs_careful_pass_%s(&state))", attention.type);
+    wf_line(routine, "const i64 last_limit = start_softmax_%s(&state);", attention.type);
     print_keys(&attention, sums);
+    wf_close(routine);
     wf_line(routine, "finish_softmax_%s(&state);", attention.type);
     wf_print_tile_stores(routine, sums);
     wf_close(routine);

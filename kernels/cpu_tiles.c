@@ -262,6 +262,10 @@ void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile 
     print_product(routine, "outer", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);
 }
 
+void wf_print_sparse_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
+    print_product(routine, "sparse", 1, c, a, b, adds);
+}
+
 void wf_print_dot_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
     static const int heights[] = {1, 2, 3};
     print_product(routine, "dots", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);

@@ -25,6 +25,7 @@ INLINE i64 clamped(i64 x, i64 low, i64 high) { return x < low ? low : x > high ?
         int queries, width;                                                                                  \
         i64 limits[MOST_QUERIES]; /* each query sees the keys below its limit */                             \
         T peaks[MOST_QUERIES], totals[MOST_QUERIES];                                                         \
+        bool careful; /* this is the second pass */                                                          \
     } softmax_##T;                                                                                           \
                                                                                                              \
     /* The limits are already set. Gives the highest. */                                                     \
@@ -32,6 +33,7 @@ INLINE i64 clamped(i64 x, i64 low, i64 high) { return x < low ? low : x > high ?
         i64 end = 0;                                                                                         \
         for (int query = 0; query < state->queries; query++) {                                               \
             state->peaks[query] = -__builtin_inff();                                                         \
+            state->totals[query] = 0;                                                                        \
             end = state->limits[query] > end ? state->limits[query] : end;                                   \
         }                                                                                                    \
         __builtin_memset(state->sums, 0, state->queries * state->pitch * sizeof(T));                         \
@@ -93,11 +95,23 @@ INLINE i64 clamped(i64 x, i64 low, i64 high) { return x < low ? low : x > high ?
             T *const sums = &state->sums[query * state->pitch];                                              \
             state->totals[query] = state->totals[query] * rescale[query] + totals[query];                    \
             if (first_key && rescale[query] != 1)                                                            \
-                EACH (lane, state->width) sums[lane] *= rescale[query];                                      \
+                EACH (lane, state->width)                                                                    \
+                    sums[lane] = rescale[query] == 0 ? 0 : sums[lane] * rescale[query];                      \
         }                                                                                                    \
     }                                                                                                        \
     SHARED void weigh_by_key_##T(WEIGH_PARAMETERS(T)) { weigh_##T(1, WEIGH_ARGUMENTS); }                     \
     SHARED void weigh_by_query_##T(WEIGH_PARAMETERS(T)) { weigh_##T(0, WEIGH_ARGUMENTS); }                   \
+                                                                                                             \
+    /* A hidden value that is not finite makes a NaN of its zero weight. That is rare, so it is looked for   \
+     * afterwards, and mended by a careful pass. */                                                          \
+    SHARED bool needs_careful_pass_##T(softmax_##T *state) {                                                 \
+        int nans = 0;                                                                                        \
+        for (int query = 0; query < state->queries; query++) {                                               \
+            const T *const sums = &state->sums[query * state->pitch];                                        \
+            EACH (lane, state->width) nans += sums[lane] != sums[lane];                                      \
+        }                                                                                                    \
+        return state->careful = nans && !state->careful;                                                     \
+    }                                                                                                        \
                                                                                                              \
     /* A query that saw no key gives zeros. */                                                               \
     SHARED void finish_softmax_##T(const softmax_##T *state) {                                               \

@@ -148,6 +148,7 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
             }                                                                                                \
         }                                                                                                    \
     }                                                                                                        \
+    SPARSE_PRODUCT(T, B)                                                                                     \
     OUTER_PRODUCTS(T, B)                                                                                     \
     DOT_PRODUCTS(T, B)
 
@@ -195,6 +196,23 @@ INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
         int column = outer_slivers_##B(HEIGHT, VECTORS, 0, PRODUCT_ARGUMENTS);                               \
         if (VECTORS > 2) column = outer_slivers_##B(HEIGHT, 2, column, PRODUCT_ARGUMENTS);                   \
         outer_slivers_##B(HEIGHT, 1, column, PRODUCT_ARGUMENTS);                                             \
+    }
+
+/* The same sums, slowly, but a zero in `a` hides whatever it meets, even a NaN. */
+#define SPARSE_PRODUCT(T, B)                                                                                 \
+    SHARED void sparse_##B##_1(PRODUCT_PARAMETERS(T, B)) {                                                   \
+        for (int row = 0; row < rows; row++, a += a_pitch, c += c_pitch) {                                   \
+            for (int column = 0; column < columns; column += WIDTH_OF(T)) {                                  \
+                register_##T sum = {0}, *to = (register_##T *)&c[column];                                    \
+                for (i64 k = 0; k < depth; k++) {                                                            \
+                    const register_##T spread = a[k * a_step] - (register_##T){0};                           \
+                    if (a[k * a_step] != 0)                                                                  \
+                        ADD_PRODUCT_##T(sum, spread, load_##B(&b[k * b_pitch + column]));                    \
+                }                                                                                            \
+                if (adds) sum += *to;                                                                        \
+                *to = sum;                                                                                   \
+            }                                                                                                \
+        }                                                                                                    \
     }
 
 /* dots_B_HEIGHT takes b[columns][depth], four rows at a time, and reads both factors as vectors. */
