@@ -122,9 +122,16 @@ Test(types, composites_reach_their_limits) {
     EXPECT_VALUES(wf_bitwise_not(VECTOR(WF_U8, 1, 255)), 254, 0);
 }
 
-/* Random123's known answers. A 64-bit index reaches 62 bits of the counter, so only the first is in range. */
-Test(types, philox_known_answer) {
-    wf_node *zeros = wf_full(built, WF_U64, DIMS(4), 0);
-    EXPECT_VALUES(wf_make_elementwise(WF_OP_PHILOX, WF_NODES(zeros, zeros, COUNTING(WF_U64, 4))), 0x6627e8d5,
-                  0xe169c58d, 0xbc57ac4c, 0x9b00dbd8);
+static wf_node *philox_block(uint64_t key, uint64_t stream, uint64_t counter) {
+    wf_node *indices = wf_add(COUNTING(WF_U64, 4), wf_scalar_uint(built, 4 * counter));
+    return wf_make_elementwise(
+        WF_OP_PHILOX, WF_NODES(wf_conform(wf_scalar_uint(built, key), WF_U64, WF_SHAPE(4)),
+                               wf_conform(wf_scalar_uint(built, stream), WF_U64, WF_SHAPE(4)), indices));
+}
+
+/* The second answer is what cuRAND's Philox4x32-10 gives. */
+Test(types, philox_known_answers) {
+    EXPECT_VALUES(philox_block(0, 0, 0), 0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8);
+    EXPECT_VALUES(philox_block(0x299f31d0a4093822, 0x0370734413198a2e, 0x05a308d3243f6a88), 0x2fe11a02,
+                  0x572a2f27, 0x2f88763b, 0x78d5e325);
 }
