@@ -190,7 +190,7 @@ Test(kernel_counts, attention_stores_no_scores) {
     trial *t = trial_new(0);
     wf_node *packed = wf_permute(input(t, WF_BF16, DIMS(2, 512, 3, 8, 64)), AXES(2, 0, 3, 1, 4));
     wf_node *q = wf_select(packed, 0, 0), *k = wf_select(packed, 0, 1), *v = wf_select(packed, 0, 2);
-    output(t, wf_transpose(wf_attention(q, k, v, NULL, NULL, NULL, 0, true), 1, 2));
+    output(t, wf_attention(q, k, v, NULL, NULL, NULL, 0, true));
     expect_one_kernel(t);
 }
 
