@@ -18,6 +18,10 @@ wf_status wf_fail(wf_status status, const char *format, ...) {
     return last_status = status;
 }
 
+wf_status wf_set_error(wf_status status, const char *message) {
+    return wf_fail(status, "%s", message ? message : "");
+}
+
 wf_status wf_fail_out_of_memory(void) { return wf_fail(WF_ERROR_MEMORY, "out of host memory"); }
 
 const char *wf_last_error(void) { return last_message; }

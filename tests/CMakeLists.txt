@@ -6,7 +6,7 @@ file(GLOB shim_headers CONFIGURE_DEPENDS shim/*.hpp)
 weft_embed(test_sources ${shim_headers})
 
 add_executable(weft_tests ${test_sources})
-target_link_libraries(weft_tests PRIVATE weft_static weft_internal PkgConfig::criterion)
+target_link_libraries(weft_tests PRIVATE weft_formats_static weft_internal PkgConfig::criterion)
 # Kernels compiled for the shim call back into the program.
 set_target_properties(weft_tests PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # The packages that weft needs, and ways to get them. Sourced by `run`, `.ci/run` and the checks.
 
-build_packages=(gcc libc6-dev cmake ninja-build libxxhash-dev libopenblas0)
+build_packages=(gcc libc6-dev cmake ninja-build libxxhash-dev libjansson-dev libopenblas0)
 test_packages=(g++ pkg-config libcriterion-dev locales python3-dev python3-venv)
 
 # Installs those of the named packages that are missing. Without apt, CMake reports what it cannot find.

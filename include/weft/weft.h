@@ -4,6 +4,7 @@
 
 #include <weft/common.h>
 #include <weft/device.h>
+#include <weft/formats.h>
 #include <weft/grad.h>
 #include <weft/graph.h>
 #include <weft/indexing.h>
