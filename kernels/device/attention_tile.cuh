@@ -44,9 +44,6 @@ INLINE f64 reciprocal(f64 x) { return 1 / x; }
 INLINE f32 larger(f32 a, f32 b) { return fmaxf(a, b); }
 INLINE f64 larger(f64 a, f64 b) { return fmax(a, b); }
 
-INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
-INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
-
 /* Signed, so that the compiler may fold constants that are added to it into addresses. */
 template <int STRIDE, int COUNT> INLINE int thread_digit() { return threadIdx.x / STRIDE % COUNT; }
 

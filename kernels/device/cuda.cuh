@@ -7,6 +7,11 @@ template <int COUNT> struct arguments { void *at[COUNT]; };
 INLINE f32 rsqrt_f32(f32 x) { return rsqrtf(x); }
 INLINE f64 rsqrt_f64(f64 x) { return rsqrt(x); }
 
+/* Integers are summed as unsigned, which wraps. */
+template <typename T> INLINE T multiply_add(T a, T b, T sum) { return a * b + sum; }
+INLINE f32 multiply_add(f32 a, f32 b, f32 sum) { return fmaf(a, b, sum); }
+INLINE f64 multiply_add(f64 a, f64 b, f64 sum) { return fma(a, b, sum); }
+
 template <typename T, int COUNT> struct __align__(sizeof(T) * COUNT) aligned { T at[COUNT]; };
 
 /* LANES neighbouring elements in registers. Small ones stay packed in words until they are used, so

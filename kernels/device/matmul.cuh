@@ -1,11 +1,6 @@
 /* The fixed parts of a product's kernel. A block sums one tile of the result over its share of k. Its
  * threads form slices, which divide that share further and meet in shared memory. */
 
-/* Integers are summed as unsigned, which wraps. */
-template <typename T> INLINE T multiply_add(T a, T b, T sum) { return a * b + sum; }
-INLINE f32 multiply_add(f32 a, f32 b, f32 sum) { return fmaf(a, b, sum); }
-INLINE f64 multiply_add(f64 a, f64 b, f64 sum) { return fma(a, b, sum); }
-
 /* The sum of COUNT runs that lie STRIDE apart in shared memory. */
 template <int LANES, int COUNT, int STRIDE, typename T>
 INLINE aligned<T, LANES> add_partials(const T *first) {
