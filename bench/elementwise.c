@@ -73,7 +73,7 @@ static void fill_with_normals(const workload *w, wf_plan *plan, wf_device *devic
 /* From an open device that holds the inputs: building, compiling, one run and the wait for it. */
 static double first_result_milliseconds(const workload *w, const char *device_name) {
     wf_device *device = checked(wf_device_open(device_name));
-    wf_tensor *inputs[MOST_INPUTS];
+    wf_tensor *inputs[MOST_INPUTS] = {0};
     for (int i = 0; w->inputs[i]; i++)
         inputs[i] = checked(wf_tensor_new(device, w->dtype, w->rank, w->shape));
     check(wf_device_wait(device));

@@ -27,7 +27,8 @@ static wf_shape around_axis(const wf_node *scatter) {
 /* A GPU may go over the updates twice. A CPU has lanes only off the axis, and scalar work costs it as much
  * as several evaluations in vectors. */
 wf_anchor_policy wf_scatter_policy(const wf_node *anchor, const wf_target *target) {
-    double reads = target->dialect == WF_DIALECT_CUDA ? 2 : (double)wf_div_up(CPU_LANES, around_axis(anchor).dims[2]);
+    double reads =
+        target->dialect == WF_DIALECT_CUDA ? 2 : (double)wf_div_up(CPU_LANES, around_axis(anchor).dims[2]);
     return (wf_anchor_policy){.epilogue = false, .rereads = {1, reads, reads}};
 }
 

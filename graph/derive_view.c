@@ -91,7 +91,7 @@ wf_patch wf_derive_view(wf_node *node, wf_node *g) {
     for (int i = 0; i < back.count; i++) {
         int axis = back.source[i];
         view.shape.dims[axis] = back.value->shape.dims[i];
-        view.as.affine.axis[axis] = (int8_t)i;
+        view.as.affine.axis[axis] = (uint8_t)i;
         view.as.affine.step[axis] = 1;
         patch.step[axis] = back.step[i];
     }

@@ -108,8 +108,9 @@ static wf_status no_gradients(int32_t count, wf_node **gradients) {
 wf_status wf_vjp(int32_t root_count, wf_node *const *roots, wf_node *const *cotangents, int32_t count,
                  wf_node *const *variables, wf_node **gradients) {
     WF_CALL_ALL(root_count, roots);
-    if (graph && count && !gradients) wf_refuse(graph, "the array for the gradients is NULL");
-    if (!graph || graph->builder->call_failed ||
+    bool nowhere = count && !gradients;
+    if (graph && nowhere) wf_refuse(graph, "the array for the gradients is NULL");
+    if (!graph || nowhere || graph->builder->call_failed ||
         (cotangents && !wf_check_operands(graph, root_count, cotangents)) ||
         !wf_check_operands(graph, count, variables))
         return no_gradients(count, gradients);

@@ -8,7 +8,7 @@
 wf_node wf_view_model(wf_node *x) {
     wf_node model = wf_model(WF_OP_AFFINE, x->dtype, &x->shape, 1, &x);
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        model.as.affine.axis[axis] = (int8_t)axis;
+        model.as.affine.axis[axis] = (uint8_t)axis;
         model.as.affine.step[axis] = 1;
     }
     return model;
@@ -72,7 +72,7 @@ static wf_node *align_axes(wf_node *x, uint32_t skipped, const wf_shape *shape, 
         if (axes >> i & 1) continue;
         while (skipped >> axis & 1) axis++;
         model.as.affine.step[i] = x->shape.dims[axis] != 1;
-        model.as.affine.axis[i] = (int8_t)axis++;
+        model.as.affine.axis[i] = (uint8_t)axis++;
     }
     return wf_make_view(&model);
 }

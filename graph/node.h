@@ -56,7 +56,7 @@ typedef union wf_attributes {
      * start[a] plus step[i] * index[i] for each result axis i with axis[i] == a. A step of 0 broadcasts. */
     struct {
         int64_t start[WF_MAX_RANK], step[WF_MAX_RANK];
-        int8_t axis[WF_MAX_RANK];
+        uint8_t axis[WF_MAX_RANK];
     } affine;
 
     /* PAD(x, fill): x[i] lands at before + i * step, always inside the result, with step >= 1. Elsewhere

@@ -58,7 +58,7 @@ wf_node *wf_permute(wf_node *x, int32_t rank, const int32_t *axes) {
     wf_node view = wf_view_model(x);
     for (int i = 0; i < rank; i++) {
         int axis = axes[i] < 0 ? axes[i] + rank : axes[i];
-        view.as.affine.axis[i] = (int8_t)axis;
+        view.as.affine.axis[i] = (uint8_t)axis;
         view.shape.dims[i] = x->shape.dims[axis];
     }
     return wf_make_view(&view);
@@ -140,7 +140,7 @@ wf_node *wf_windows(wf_node *x, int32_t axis, int64_t size, int64_t step, int64_
     int last = view.shape.rank++;
     view.shape.dims[axis] = (dim - 1 - (size - 1) * dilation) / step + 1;
     view.shape.dims[last] = size;
-    view.as.affine.axis[last] = (int8_t)axis;
+    view.as.affine.axis[last] = (uint8_t)axis;
     view.as.affine.step[axis] = step;
     view.as.affine.step[last] = dilation;
     return wf_make_view(&view);
@@ -157,7 +157,7 @@ wf_node *wf_replace_slice(wf_node *x, int32_t rank, const int64_t *starts, const
     WF_CALL(x, value);
     if (!graph || !has_each_axis(x, rank, starts && stops) || !(x = wf_settle(x))) return NULL;
     wf_node slice = wf_view_model(x);
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = 0; starts && stops && axis < rank; axis++)
         if (!slice_axis(graph, &slice, axis, starts[axis], stops[axis], steps ? steps[axis] : 1)) return NULL;
     value = wf_conform_update(value, x->dtype, &slice.shape);
 

@@ -18,8 +18,8 @@ void wf_schedule_cpu_scan(wf_codegen *codegen, wf_part *part) {
     bool along = wf_scan_runs_along_memory(part);
     int64_t share =
         wf_round_up(wf_div_up(dims[WF_OUTER] * dims[WF_INNER], codegen->target->processors), SHORTEST_SHARE);
-    int32_t lanes =
-        wf_cpu_lanes(part, along ? wf_least(dims[WF_ALONG], SHORT_STRIP) : wf_least(wf_least(dims[WF_INNER], share), STRIP));
+    int32_t lanes = wf_cpu_lanes(part, along ? wf_least(dims[WF_ALONG], SHORT_STRIP)
+                                             : wf_least(wf_least(dims[WF_INNER], share), STRIP));
     int64_t abreast = along ? dims[WF_INNER] : wf_div_up(dims[WF_INNER], lanes);
 
     wf_index unit, always = wf_index_constant(pool, 1);

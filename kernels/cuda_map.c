@@ -20,8 +20,8 @@ static int64_t points_per_thread(const wf_codegen *codegen, const wf_part *part)
     WF_EACH (instruction, part->code)
         bytes += wf_touches_memory(instruction) ? wf_dtype_size(instruction->dtype) : 0;
     int64_t spare = part->points / (codegen->target->processors * INT64_C(512));
-    return wf_power_below(
-        wf_least(spare, wf_least(MAX_THREAD_BYTES / bytes, MAX_THREAD_COST / wf_part_cost(part))));
+    return wf_power_below(wf_least(
+        spare, wf_least(MAX_THREAD_BYTES / wf_most(bytes, 1), MAX_THREAD_COST / wf_part_cost(part))));
 }
 
 static void print_flat(wf_codegen *codegen, const wf_part *part) {

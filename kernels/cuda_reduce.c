@@ -96,7 +96,7 @@ static void accumulate(wf_emitter *emitter, const wf_values *reductions, const c
         wf_line(emitter->routine, "%s%s%s = %s;", wf_loops(emitter, WF_BY_STEP | WF_BY_LANE),
                 wf_if(emitter, guard), totals[i],
                 wf_spell_combine(arena, reduction->op, reduction->dtype, totals[i],
-                                 emitter->names[operands.items[i]]));
+                                 emitter->names[reduction->operands[0]]));
     }
 }
 

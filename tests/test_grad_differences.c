@@ -40,7 +40,7 @@ static wf_node *random_projection(wf_node *x) {
  * sine gives even a linear op a second derivative. */
 static void check(const char *source, wf_node *y) {
     wf_node *roots[2] = {random_projection(wf_sin(y)), REAL(0)}, *gradients[2][MOST_VARIABLES];
-    double slopes[2][MOST_VARIABLES][MOST_ELEMENTS], sides[2][2];
+    double slopes[2][MOST_VARIABLES][MOST_ELEMENTS] = {0}, sides[2][2];
     void *inputs[MOST_VARIABLES], *outputs[1 + 2 * MOST_VARIABLES] = {sides[0]};
     cr_assert_eq(wf_grad(roots[0], variables.count, variables.nodes, gradients[0]), WF_OK, "%s",
                  wf_last_error());
@@ -49,7 +49,7 @@ static void check(const char *source, wf_node *y) {
                  wf_last_error());
 
     /* The differences are taken before the second derivatives become outputs, which is much quicker. */
-    double differences[2][MOST_VARIABLES][MOST_ELEMENTS];
+    double differences[2][MOST_VARIABLES][MOST_ELEMENTS] = {0};
     const double step = 1e-6;
     wf_output(built, "roots", wf_stack(2, roots, 0));
     for (int i = 0; i < variables.count; i++) inputs[i] = variables.values[i];

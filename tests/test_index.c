@@ -41,7 +41,8 @@ static int64_t evaluate(const world *world, wf_index index, int64_t point) {
     for (const wf_term *term = index->terms; term < index->terms + index->count; term++) {
         const wf_atom *atom = term->atom;
         int64_t of = atom->of ? evaluate(world, atom->of, point) : 0, value;
-        if (atom->by && of < 0) cr_assert_fail("a negative numerator, which kernels would divide wrongly");
+        if ((atom->kind == WF_ATOM_DIV || atom->kind == WF_ATOM_MOD) && of < 0)
+            cr_assert_fail("a negative numerator, which kernels would divide wrongly");
         switch (atom->kind) {
         case WF_ATOM_DIV: value = of / atom->by; break;
         case WF_ATOM_MOD: value = of % atom->by; break;

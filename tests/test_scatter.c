@@ -14,7 +14,8 @@ static void check_scatters(wf_device *device, bool bad_index, int count, const s
     for (const scatter_case *c = cases; c < cases + count; c++) {
         wf_node *x = trial_input(t, c->dtype, WHOLE(-9, 9), DIMS(c->outer, c->places, c->inner));
         wf_node *updates = trial_input(t, c->dtype, WHOLE(-50, 99), DIMS(c->outer, c->updates, c->inner));
-        values range = WHOLE((double)-(c->used / 2), (double)((c->used - 1) / 2));
+        int64_t lowest = -(c->used / 2);
+        values range = WHOLE((double)lowest, (double)(lowest + c->used - 1));
         wf_node *at = c->along_axis ? trial_input(t, WF_I32, range, DIMS(c->outer, c->updates, c->inner))
                                     : trial_input(t, WF_I64, range, DIMS(c->updates));
         if (bad_index) {

@@ -35,8 +35,8 @@ INLINE f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }
         for (; first + 32 <= (count); first += 32) FOLD_INTO_PARTIAL(T, 32, VALUE, COMBINE)                  \
         FOLD_INTO_PARTIAL(T, (count)-first, VALUE, COMBINE)                                                  \
         FOLD_HALF(T, 16, COMBINE)                                                                            \
-        FOLD_HALF(T, 8, COMBINE) FOLD_HALF(T, 4, COMBINE) FOLD_HALF(T, 2, COMBINE) FOLD_HALF(T, 1, COMBINE)  \
-            result = partial[0];                                                                             \
+        FOLD_HALF(T, 8, COMBINE)                                                                             \
+        FOLD_HALF(T, 4, COMBINE) FOLD_HALF(T, 2, COMBINE) FOLD_HALF(T, 1, COMBINE) result = partial[0];      \
     }
 #define FOLD_INTO_PARTIAL(T, count, VALUE, COMBINE)                                                          \
     EACH (i, count) {                                                                                        \

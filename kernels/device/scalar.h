@@ -44,13 +44,13 @@ INTEGER_OPS(u64, u64, 64, 0)
 #define FLOORED_DIVISION(F, f)                                                                               \
     INLINE F mod_##F(F a, F b) {                                                                             \
         const F rest = fmod##f(a, b);                                                                        \
-        return rest == 0 ? copysign##f((F)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                      \
+        return rest == 0 ? copysign##f((F)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                   \
     }                                                                                                        \
     INLINE F floor_div_##F(F a, F b) {                                                                       \
         if (b == 0) return a / b;                                                                            \
         const F rest = fmod##f(a, b);                                                                        \
         const F nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0)), whole = floor##f(nearly);    \
-        return nearly == 0 ? copysign##f((F)0, a / b) : nearly - whole > (F)0.5 ? whole + 1 : whole;            \
+        return nearly == 0 ? copysign##f((F)0, a / b) : nearly - whole > (F)0.5 ? whole + 1 : whole;         \
     }
 FLOORED_DIVISION(f32, f)
 FLOORED_DIVISION(f64, )

@@ -85,7 +85,7 @@ static void to_node_array(PyObject *object, argument *argument, bool optional) {
     argument->count = narrowed(PyTuple_Size(tuple));
     argument->nodes = PyMem_Calloc((size_t)PyTuple_Size(tuple), sizeof(wf_node *));
     if (!argument->nodes) PyErr_NoMemory();
-    for (int32_t i = 0; i < argument->count && !PyErr_Occurred(); i++) {
+    for (int32_t i = 0; argument->nodes && i < argument->count && !PyErr_Occurred(); i++) {
         PyObject *item = PyTuple_GetItem(tuple, i);
         if (!optional || item != Py_None) argument->nodes[i] = wf_py_operand(item);
     }

@@ -74,9 +74,9 @@ extern PyTypeObject *wf_py_plan_type;
 
 /* Runs a plan that is not busy, and gives fresh results. Afterwards it holds neither them nor the arguments.
  */
-PyObject *wf_py_plan_call(wf_py_plan *plan, const wf_py_call *call);
+PyObject *wf_py_plan_call(wf_py_plan *self, const wf_py_call *call);
 
 /* Another instance of the plan, bound for good to the arguments and to outputs of its own. */
-PyObject *wf_py_plan_bind(wf_py_plan *plan, const wf_py_call *call);
+PyObject *wf_py_plan_bind(wf_py_plan *self, const wf_py_call *call);
 
 #endif

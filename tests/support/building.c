@@ -78,7 +78,9 @@ void expect_values(const char *source, wf_node *node, double error, int32_t coun
     const double *actual = values_of(node);
     cr_assert_eq(wf_node_size(node), count, "%s is %s", source, wf_node_label(node).text);
     for (int i = 0; i < count; i++) {
-        bool same = isnan(numbers[i]) ? isnan(actual[i]) : !memcmp(&actual[i], &numbers[i], sizeof *actual);
+        bool same = isnan(numbers[i])
+                        ? isnan(actual[i])
+                        : actual[i] == numbers[i] && !signbit(actual[i]) == !signbit(numbers[i]);
         cr_expect(same || (error > 0 && fabs(actual[i] - numbers[i]) <= error),
                   "%s: element %d is %.17g, not %.17g", source, i, actual[i], numbers[i]);
     }
