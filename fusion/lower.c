@@ -104,8 +104,9 @@ static wf_index checked_position(lowering *lowering, const wf_node *node, wf_val
     if (!fusion->faults.count)
         lowering->fault_buffer = wf_add_buffer(lowering->arena, &fusion->buffers, WF_BUFFER_FAULT, WF_I32, 1);
     int32_t fault = 0;
-    while (fault < fusion->faults.count && strcmp(fusion->faults.items[fault], node->call.name) != 0) fault++;
-    if (fault == fusion->faults.count) (void)WF_PUSH(lowering->arena, fusion->faults, node->call.name);
+    const char *text = wf_call_fault(&node->call);
+    while (fault < fusion->faults.count && strcmp(fusion->faults.items[fault], text) != 0) fault++;
+    if (fault == fusion->faults.count) (void)WF_PUSH(lowering->arena, fusion->faults, text);
 
     wf_value checked =
         append(lowering, (wf_instruction){WF_IR_CHECK, .dtype = WF_I64, .buffer = lowering->fault_buffer,

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/finite.h"
+
 /* wf_assign(NULL, NULL) cannot tell which graph it spoils. Such calls are counted, and a graph is spoilt
  * if there has been one since it failed. */
 static atomic_uint_fast64_t lost_sinks;
@@ -133,6 +135,7 @@ bool wf_check_operands(wf_graph *graph, int32_t count, wf_node *const *operands)
         if (builder->depth == 1 && builder->argument_count < WF_MAX_OPERANDS)
             builder->arguments[builder->argument_count++] = operands[i];
         if (operands[i]->graph != graph) return wf_refuse(graph, "the operands belong to different graphs");
+        if (builder->depth == 1) wf_expose(operands[i]);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* Reverse-mode differentiation: one sweep up the ids to find what depends on a variable, and one down to
  * build cotangents with the ordinary constructors. */
 #include "graph/derivative.h"
+#include "graph/finite.h"
 
 typedef struct adjoint {
     bool active;  /* the node depends on a variable */
@@ -28,7 +29,9 @@ static bool has_active_input(const sweep *job, const wf_node *node) {
 
 static void contribute(sweep *job, const wf_node *node, wf_node *cotangent) {
     adjoint *target = &job->adjoints[node->id];
-    if (cotangent && target->active) target->sum = wf_accumulate(target->sum, cotangent);
+    if (!cotangent || !target->active) return;
+    target->sum = wf_accumulate(target->sum, cotangent);
+    if (node->exposed) wf_expose(cotangent), wf_expose(target->sum);
 }
 
 static void contribute_patch(sweep *job, const wf_node *node, wf_patch patch) {

@@ -124,8 +124,13 @@ typedef union wf_attributes {
 typedef struct wf_call {
     const char *name; /* static */
     int32_t serial;
-    bool gradient; /* the node is part of that call's gradient */
+    bool gradient;     /* the node is part of that call's gradient */
+    const char *fault; /* in the graph's arena: what an index out of range reports, if not the name */
 } wf_call;
+
+static inline const char *wf_call_fault(const wf_call *call) {
+    return call->fault ? call->fault : call->name;
+}
 
 struct wf_node {
     wf_graph *graph;
@@ -133,7 +138,8 @@ struct wf_node {
     wf_call call;
     wf_op op;
     wf_dtype dtype;
-    bool weak; /* matters to promotion alone */
+    bool weak;    /* matters to promotion alone */
+    bool exposed; /* see graph/finite.h; no part of the node's identity */
     wf_shape shape;
     int32_t operand_count;
     wf_node *operands[WF_MAX_OPERANDS];

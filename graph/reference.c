@@ -37,7 +37,7 @@ static wf_status compute(const wf_node *node, value *values, const char **fault)
     if (!job.result) return wf_fail_out_of_memory();
     for (int i = 0; i < node->operand_count; i++) job.operands[i] = values[node->operands[i]->id].data;
     wf_status status = wf_evaluate(&job);
-    if (job.fault && !*fault) *fault = node->call.name;
+    if (job.fault && !*fault) *fault = wf_call_fault(&node->call);
     for (int i = 0; i < node->operand_count; i++) {
         value *used = &values[node->operands[i]->id];
         if (--used->uses || node->operands[i]->op == WF_OP_INPUT) continue;

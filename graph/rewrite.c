@@ -42,6 +42,8 @@ static wf_node *copy_node(copier *job, const wf_node *node) {
     if (node->op == WF_OP_MARK) return job->nodes[node->operands[0]->id];
     WF_CALL_ON(job->copy);
     graph->builder->call = node->call;
+    if (node->call.fault && !(graph->builder->call.fault = wf_arena_string(&graph->arena, node->call.fault)))
+        return NULL;
     wf_node model = *node;
     model.graph = graph;
     for (int i = 0; i < model.operand_count; i++) model.operands[i] = job->nodes[node->operands[i]->id];

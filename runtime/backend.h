@@ -9,7 +9,7 @@
 #include "runtime/layout.h"
 
 struct wf_options {
-    bool fuse, replay, fast_math;
+    bool fuse, replay, fast_math, check_finite;
     int32_t threads;
 };
 

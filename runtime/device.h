@@ -31,7 +31,7 @@ struct wf_queue {
     struct wf_fence *oldest_fence, *newest_fence, *spare_fences;
     void *link; /* the event that orders it against other streams */
     wf_watch *watches;
-    char fault[64]; /* the op that is yet to be reported, if any */
+    char fault[512]; /* the op that is yet to be reported, if any */
     wf_pool pool;
 };
 

@@ -34,6 +34,12 @@ wf_status wf_options_set_fast_math(wf_options *options, bool fast_math) {
     return WF_OK;
 }
 
+wf_status wf_options_set_check_finite(wf_options *options, bool check_finite) {
+    if (WF_MISSING(options)) return WF_ERROR_ARGUMENT;
+    options->check_finite = check_finite;
+    return WF_OK;
+}
+
 wf_status wf_options_set_threads(wf_options *options, int32_t threads) {
     if (WF_MISSING(options)) return WF_ERROR_ARGUMENT;
     if (threads < 0 || threads > MOST_THREADS)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/finite.h"
 #include "graph/reference.h"
 
 static void add_slot(wf_plan *plan, const char *name, wf_role role, const wf_node *node,
@@ -54,7 +55,9 @@ static wf_plan *compile_copy(wf_graph *copy, wf_queue *queue, const wf_options *
 
 wf_plan *wf_compile_on(const wf_graph *graph, wf_queue *queue, const wf_options *options) {
     if (WF_MISSING(graph) || WF_MISSING(queue)) return NULL;
-    return compile_copy(wf_graph_rewrite(graph, NULL, NULL), queue, options);
+    wf_graph *copy = wf_graph_rewrite(graph, NULL, NULL);
+    return compile_copy(options && options->check_finite ? wf_graph_check_finite(copy) : copy, queue,
+                        options);
 }
 
 wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_options *options) {
@@ -63,7 +66,9 @@ wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_options *
 }
 
 wf_plan *wf_plan_clone(const wf_plan *plan, wf_queue *queue) {
-    return WF_MISSING(plan) ? NULL : wf_compile_on(plan->graph, queue ? queue : plan->queue, &plan->options);
+    if (WF_MISSING(plan)) return NULL;
+    return compile_copy(wf_graph_rewrite(plan->graph, NULL, NULL), queue ? queue : plan->queue,
+                        &plan->options);
 }
 
 void wf_plan_free(wf_plan *plan) {

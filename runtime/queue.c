@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/finite.h"
 #include "runtime/device.h"
 
 typedef struct wf_fence {
@@ -240,7 +241,9 @@ wf_status wf_queue_wait(wf_queue *queue) {
     if (status) return status;
     pthread_mutex_lock(&queue->lock);
     for (const wf_watch *watch = queue->watches; watch; watch = watch->next) take_fault(queue, watch);
-    if (*queue->fault)
+    if (!strncmp(queue->fault, WF_NOT_FINITE, strlen(WF_NOT_FINITE)))
+        status = wf_fail(WF_ERROR_NOT_FINITE, "%s", queue->fault);
+    else if (*queue->fault)
         status = wf_fail(WF_ERROR_INDEX, "%s: an index was out of range in an earlier run", queue->fault);
     *queue->fault = '\0';
     pthread_mutex_unlock(&queue->lock);

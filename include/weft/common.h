@@ -17,12 +17,13 @@ extern "C" {
 typedef int32_t wf_status;
 enum {
     WF_OK = 0,
-    WF_ERROR_ARGUMENT, /* a bad type, shape, name, size or handle */
-    WF_ERROR_MEMORY,   /* the host or the device is out of memory */
-    WF_ERROR_COMPILER, /* the kernel compiler is missing or failed */
-    WF_ERROR_DEVICE,   /* the device or its driver is missing or failed */
-    WF_ERROR_INDEX,    /* an earlier run met an index out of range */
-    WF_ERROR_FILE,     /* a file cannot be read or written, or is damaged */
+    WF_ERROR_ARGUMENT,   /* a bad type, shape, name, size or handle */
+    WF_ERROR_MEMORY,     /* the host or the device is out of memory */
+    WF_ERROR_COMPILER,   /* the kernel compiler is missing or failed */
+    WF_ERROR_DEVICE,     /* the device or its driver is missing or failed */
+    WF_ERROR_INDEX,      /* an earlier run met an index out of range */
+    WF_ERROR_FILE,       /* a file cannot be read or written, or is damaged */
+    WF_ERROR_NOT_FINITE, /* an earlier run made a NaN or an infinity: see wf_options_set_check_finite */
 };
 
 /* The calling thread's latest failure. The text is valid until that thread's next failure. */

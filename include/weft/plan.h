@@ -28,6 +28,11 @@ WF_API wf_status wf_options_set_replay(wf_options *options, bool replay);
 /* Off by default. On, it allows contraction, approximations and TF32. */
 WF_API wf_status wf_options_set_fast_math(wf_options *options, bool fast_math);
 
+/* Off by default. On, a run is slower, and the next wait or read fails once with WF_ERROR_NOT_FINITE, naming
+ * the first op that made a NaN, or made an infinity out of finite values, or else an input that held a NaN.
+ */
+WF_API wf_status wf_options_set_check_finite(wf_options *options, bool check_finite);
+
 /* The most CPU threads that a run uses, up to 1024; 0, the default, is OpenMP's choice. Results do not
  * depend on it. */
 WF_API wf_status wf_options_set_threads(wf_options *options, int32_t threads);

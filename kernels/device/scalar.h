@@ -104,11 +104,12 @@ INLINE f32 f64_to_odd_f32(f64 value) {
     return u32_as_f32(toward_zero | (nearest != value));
 }
 
-/* An index wrapped into [0, extent), or -1. If it is bad and `used`, leaves `code` for the host. */
+/* An index wrapped into [0, extent), or -1. If it is bad and `used`, leaves `code` for the host, unless an
+ * earlier fault is still there. */
 INLINE i64 checked_index(i64 index, i64 extent, bool used, i32 *fault, i32 code) {
     const i64 wrapped = index < 0 ? index + extent : index;
     if ((u64)wrapped < (u64)extent) return wrapped;
-    if (used) *fault = code;
+    if (used && !*fault) *fault = code;
     return -1;
 }
 

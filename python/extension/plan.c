@@ -184,13 +184,15 @@ static PyObject *get_outputs(PyObject *object, void *Py_UNUSED(closure)) {
 /* Making and freeing. */
 
 static wf_plan *compile(const wf_graph *graph, wf_device *device, PyObject *settings) {
-    int fuse, replay, fast_math, threads;
-    if (!PyArg_ParseTuple(settings, "pppi", &fuse, &replay, &fast_math, &threads)) return NULL;
+    int fuse, replay, fast_math, check_finite, threads;
+    if (!PyArg_ParseTuple(settings, "ppppi", &fuse, &replay, &fast_math, &check_finite, &threads))
+        return NULL;
     wf_options *options = wf_options_new();
     wf_plan *plan = NULL;
     if (options && wf_options_set_fuse(options, fuse) == WF_OK &&
         wf_options_set_replay(options, replay) == WF_OK &&
         wf_options_set_fast_math(options, fast_math) == WF_OK &&
+        wf_options_set_check_finite(options, check_finite) == WF_OK &&
         wf_options_set_threads(options, threads) == WF_OK)
         WITHOUT_GIL(plan = wf_compile(graph, device, options));
     wf_options_free(options);

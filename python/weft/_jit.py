@@ -69,6 +69,7 @@ class Function(_core.Function):
         fuse: bool = True,
         replay: bool = True,
         fast_math: bool = False,
+        check_finite: bool = False,
         threads: int = 0,
         max_plans: int = 64,
     ) -> None:
@@ -78,7 +79,7 @@ class Function(_core.Function):
         except ValueError:  # a built-in need not have a signature
             self._parameters = []
         self._positional = [p.name for p in self._parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._options = fuse, replay, fast_math, threads
+        self._options = fuse, replay, fast_math, check_finite, threads
         self.device = _core.describe(device)[0]
         super().__init__(self.device, self._statics([static] if isinstance(static, int | str) else static), max_plans)
 
@@ -120,6 +121,7 @@ class _Options(TypedDict, total=False):
     fuse: bool
     replay: bool
     fast_math: bool
+    check_finite: bool
     threads: int
     max_plans: int
 
@@ -138,6 +140,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Unpack[_Option
     fuse: False makes each op a kernel of its own.
     replay: False launches the kernels one by one, and not as a CUDA Graph.
     fast_math: True allows contraction, approximations and TF32.
+    check_finite: True makes the next read or synchronize raise weft.Error if an op made a NaN or an infinity.
     threads: the most CPU threads that a run uses; 0, the default, is OpenMP's choice.
     max_plans: how many plans are kept, 64 by default. The least recently used one goes first.
     """
