@@ -23,6 +23,8 @@ endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Where `./run pack` puts the libraries that the programs and the Python package need.
+set(CMAKE_BUILD_RPATH $ORIGIN/lib $ORIGIN/../lib)
 
 # The reference evaluator and constant folding round after every operation.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${WEFT_WERROR}>:-Werror>)

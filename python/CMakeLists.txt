@@ -8,7 +8,7 @@ set_target_properties(weft_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX 
                                              LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(weft_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
 target_include_directories(weft_python SYSTEM PRIVATE vendor)
-target_link_libraries(weft_python PRIVATE weft::weft_static Python::Module)
+target_link_libraries(weft_python PRIVATE weft::formats_static Python::Module)
 target_link_options(weft_python PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS weft_python LIBRARY DESTINATION weft COMPONENT python EXCLUDE_FROM_ALL)
 

@@ -10,8 +10,7 @@ target_link_libraries(weft_tests PRIVATE weft_formats_static weft_internal PkgCo
 # Kernels compiled for the shim call back into the program.
 set_target_properties(weft_tests PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# `./run pack` puts Criterion's libraries in lib/. Unlike a RUNPATH, an RPATH serves their needs too.
-set_target_properties(weft_tests PROPERTIES BUILD_RPATH "$ORIGIN/lib")
+# Unlike a RUNPATH, an RPATH also serves the needs of Criterion's libraries in a pack.
 target_link_options(weft_tests PRIVATE LINKER:--disable-new-dtags)
 
 # A locale with a decimal comma, which generated source must not follow.

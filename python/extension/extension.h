@@ -140,10 +140,11 @@ PyObject *wf_py_value_new(wf_node *node);
 void *wf_py_raise_from_graph(void);
 bool wf_py_add_graphs(PyObject *module);
 
-/* builders.c, plan.c and function.c */
+/* builders.c, plan.c, function.c and formats.c */
 
 bool wf_py_add_builders(PyObject *module);
 bool wf_py_add_plans(PyObject *module);
 bool wf_py_add_functions(PyObject *module);
+bool wf_py_add_formats(PyObject *module);
 
 #endif

@@ -50,7 +50,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (PyModule_AddObjectRef(module, "Error", wf_py_error) == 0 &&
         PyModule_AddStringConstant(module, "version", wf_version()) == 0 && wf_py_add_devices(module) &&
         wf_py_add_tensors(module) && wf_py_add_trees(module) && wf_py_add_graphs(module) &&
-        wf_py_add_builders(module) && wf_py_add_plans(module) && wf_py_add_functions(module))
+        wf_py_add_builders(module) && wf_py_add_plans(module) && wf_py_add_functions(module) &&
+        wf_py_add_formats(module))
         return module;
     Py_DECREF(module);
     return NULL;

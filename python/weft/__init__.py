@@ -22,6 +22,7 @@ from ._creation import *
 from ._device import *
 from ._dtypes import DType as DType
 from ._elementwise import *
+from ._formats import *
 from ._gradients import *
 from ._indexing import *
 from ._jit import Explanation as Explanation
