@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_close, run, sample
 
 import weft
+from support import assert_close, run, sample
 
 
 def test_the_first_op_is_named_once(device):

@@ -12,9 +12,9 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same, sample
 
 import weft
+from support import assert_same, sample
 
 SHARED_TYPES = [dtype for dtype in weft.DType if dtype != "bfloat16"]
 SHAPES = [(), (0,), (5,), (3, 0, 2), (37, 70), (2, 3, 4), (2, 1, 2, 1, 2, 1, 2, 3)]
