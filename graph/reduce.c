@@ -138,7 +138,17 @@ static wf_node *wide_variance(request job) {
 }
 
 static wf_node *var_of(request job) { return wf_narrow(wide_variance(job), job.x); }
-static wf_node *std_of(request job) { return wf_narrow(wf_sqrt(wide_variance(job)), job.x); }
+
+/* The choice changes no value. It makes the gradient zero where the root has none. */
+static wf_node *flat_at_zero(wf_node *root, wf_node *of) {
+    wf_node *zero = wf_number(of, 0);
+    return wf_where(wf_eq(of, zero), zero, root);
+}
+
+static wf_node *std_of(request job) {
+    wf_node *variance = wide_variance(job);
+    return wf_narrow(flat_at_zero(wf_sqrt(variance), variance), job.x);
+}
 
 static wf_node *wide_norm(request job) {
     wf_node *x = wf_widen(job.x), *zero = wf_number(x, 0);
@@ -150,8 +160,7 @@ static wf_node *wide_norm(request job) {
 
     wf_node *powers = wf_total(wf_pow(order == 2 ? x : wf_abs(x), wf_number(x, order)), job.axes);
     wf_node *root = order == 2 ? wf_sqrt(powers) : wf_pow(powers, wf_number(x, 1 / order));
-    /* The choice changes no value. It makes the gradient at the origin zero. */
-    return order > 0 ? wf_where(wf_eq(powers, zero), zero, root) : root;
+    return order > 0 ? flat_at_zero(root, powers) : root;
 }
 
 static wf_node *norm_of(request job) { return wf_narrow(wide_norm(job), job.x); }

@@ -24,6 +24,7 @@ def set_item(x):
         (lambda x: x + x.T, r"add.*2, 3.*3, 2"),
         (lambda x: x.reshape(4, -1), "reshape"),
         (lambda x: x.reshape([1] * 8 + [6]), "limit of 8"),
+        (lambda x: weft.gelu(x, approximate="exact"), "'none' or 'tanh'"),
         (lambda x: x & x, "bitwise_and"),
         (lambda x: x.astype("uint8") + 256, "256"),
         (lambda x: x + 2**64, "64 bits"),

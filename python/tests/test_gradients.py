@@ -38,6 +38,7 @@ def test_only_the_argument_is_differentiated_and_not_an_equal_value():
         ),
         (lambda x: (weft.take(x, [0, 0]) * np.array([0.2, 0.3])).sum(), [1], [0.5]),
         (lambda x: x.max() + weft.minimum(x, 1).sum(), [2, 1, 2], [0.5, 0.5, 0.5]),
+        (lambda x: x.std() + weft.norm(x - 2), [2, 2], [0, 0]),
         (lambda x: x * weft.stop_gradient(x), 3, 3),
         (weft.grad(lambda x: (x * x - 1) ** 2), 1, 8),
     ],

@@ -191,6 +191,22 @@ def test_a_jitted_function_inside_another_is_traced_into_it(real_device):
     assert outer.explain(np.ones(2)).kernels == 1
 
 
+def test_a_method():
+    class Scaler:
+        def __init__(self, factor):
+            self.factor = factor
+
+        @weft.jit(static="self", device="cpu")
+        def scale(self, x):
+            return self.factor * x
+
+    double, triple = Scaler(2), Scaler(3)
+    bound = triple.scale.bind(np.array(7))
+    bound.run()
+    assert (double.scale(5).item(), triple.scale(5).item(), bound.outputs.item()) == (10, 15, 21)
+    assert double.scale.explain(5).kernels == 1
+
+
 @pytest.mark.parametrize("options", [{}, {"fuse": False}, {"replay": False}], ids=str)
 def test_a_bound_plan_replays(device, options):
     def step(count, x):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from ._arguments import Operand
-from ._core import build, elementwise_ops
+from ._core import Error, build, elementwise_ops
 from ._dtypes import DTypeLike, code
 
 if TYPE_CHECKING:
@@ -234,6 +234,8 @@ def clip(x: Operand, /, min: Operand = None, max: Operand = None) -> Value:
 
 def gelu(x: Operand, /, approximate: bool | str = False) -> Value:
     """The exact GELU or, if `approximate` is True or 'tanh', the approximation that GPT-2 uses."""
+    if approximate not in (False, "none", True, "tanh"):
+        raise Error(f"gelu: approximate is False, True, 'none' or 'tanh', not {approximate!r}")
     return build.apply(_INDEX["gelu" if approximate in (False, "none") else "gelu_tanh"], (x,))
 
 

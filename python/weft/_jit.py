@@ -93,6 +93,10 @@ class Function(_core.Function):
         plan: Plan = self._plan_for(*args, **kwargs)
         return plan.explain()
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Lets a method be jitted, with `static="self"`."""
+        return self if instance is None else _Method(self, instance)
+
     def __repr__(self) -> str:
         return f"weft.jit({self.__wrapped__!r}, device={self.device!r})"
 
@@ -113,6 +117,18 @@ class Function(_core.Function):
         trace = Trace(self.device)
         result = trace.run(self.__wrapped__, names, args, kwargs or {}, layouts)
         return Plan(trace, self.device, self._options, tuple(trace.captured), result)
+
+
+class _Method:
+    """A jitted method with its instance."""
+
+    def __init__(self, function: Function, instance: object) -> None:
+        self._call = functools.partial(function, instance)
+        self.bind = functools.partial(function.bind, instance)
+        self.explain = functools.partial(function.explain, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
 
 
 class _Options(TypedDict, total=False):
