@@ -22,6 +22,7 @@ from pathlib import Path
 
 from . import report
 from .engines import ENGINES, installed, library
+from .measure import READY
 from .results import Row, load
 
 ROOT = Path(__file__).parent.parent
@@ -37,13 +38,16 @@ def parse_arguments() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help="workloads or groups (loop, stream, matmul); all by default")
     add("--device", choices=("auto", "cuda", "cpu"), default="auto")
     add("--engines", metavar="A,B", help="by default weft's three, and the best of the installed peers")
-    add("--module", default="bench.workloads", help="the module that holds WORKLOADS")
+    add("--module", default="bench.workloads", help="holds WORKLOADS; bench.applications has more")
     add("--profile", action="store_true", help="print the time of each of weft's kernels")
-    add("--ahead", type=int, default=0, metavar="N", help="let N workloads make their data while one is timed")
+    add("--jobs", type=int, default=1, metavar="N", help="compile N workloads at once; first results go unreported")
     add("--output", type=Path, default=ROOT / "build/bench", metavar="DIR", help="gets results.jsonl, and the report")
     add("--render", type=Path, nargs="+", metavar="JSONL", help="report saved results, and measure nothing")
     add("--publish", action="store_true", help="put the tables and the chart in docs/performance.md")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.jobs < 1:
+        parser.error("--jobs must be 1 or more")
+    return arguments
 
 
 def choose_workloads(module: str, names: list[str]) -> list[str]:
@@ -86,6 +90,20 @@ def collect(process: subprocess.Popen, name: str, engines: list[str]) -> Iterato
         yield {"workload": name, "engine": engine, "failed": f"the process ended with status {process.returncode}"}
 
 
+def measure_batch(settings: dict, names: list[str]) -> Iterator[Row]:
+    """No workload is timed until all have compiled."""
+    with tempfile.TemporaryDirectory() as caches:
+        processes = {name: start(settings | {"name": name}, Path(caches, name)) for name in names}
+        try:
+            for process in processes.values():
+                any(line.strip() == READY for line in process.stdout)
+            for name, process in processes.items():
+                yield from collect(process, name, settings["engines"])
+        finally:
+            for process in processes.values():
+                process.kill()
+
+
 def measure(arguments: argparse.Namespace) -> Iterator[Row]:
     import weft
 
@@ -99,19 +117,14 @@ def measure(arguments: argparse.Namespace) -> Iterator[Row]:
         "hardware": describe_hardware(weft.device_info(device.name).description, device.kind),
         "versions": ", ".join(versions),
         "command": shlex.join(["./run", "bench", *arguments.names, "--device", device.kind])
-        + (f" --engines {arguments.engines}" if arguments.engines else ""),
+        + (f" --module {arguments.module}" if arguments.module != "bench.workloads" else "")
+        + (f" --engines {arguments.engines}" if arguments.engines else "")
+        + (f" --jobs {arguments.jobs}" if arguments.jobs > 1 else ""),
     }
     settings = {"module": arguments.module, "device": device.kind, "engines": engines, "profile": arguments.profile}
-    with tempfile.TemporaryDirectory() as caches:
-        processes: list[subprocess.Popen] = []
-        try:
-            for turn, name in enumerate(names):
-                for later in names[len(processes) : turn + 1 + arguments.ahead]:
-                    processes.append(start(settings | {"name": later}, Path(caches, later)))
-                yield from collect(processes[turn], name, engines)
-        finally:
-            for process in processes:
-                process.kill()
+    settings["alone"] = arguments.jobs == 1
+    for first in range(0, len(names), arguments.jobs):
+        yield from measure_batch(settings, names[first : first + arguments.jobs])
 
 
 def show_progress(row: Row) -> None:

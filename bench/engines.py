@@ -120,7 +120,6 @@ def prepare_torch(engine: str, device: str, step: Callable, state: Arrays, input
 
     kind = engine.removesuffix("+graph")
     if kind != "eager":
-        torch._dynamo.reset()
         for value in [*state.values(), *inputs.values()]:
             torch._dynamo.mark_static_address(value)
         if kind in ("tuned", "autotune"):

@@ -1,7 +1,7 @@
 """Measures one workload, in a process of its own, and prints a JSON line for each engine.
 
-`python -m bench` starts it with its settings as one JSON argument. It makes the workload's data, then leaves the
-device alone until its standard input closes, so that it can get ready while another workload is being timed.
+`python -m bench` starts it with its settings as one JSON argument. It prepares every engine, says so, and then leaves
+the device alone until its standard input closes, so that several workloads can get ready at once.
 """
 
 import importlib
@@ -9,14 +9,16 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from .engines import Arrays, Prepared, installed, library, prepare
+from .engines import Arrays, Prepared, installed, prepare
 
 FLOATS = ("bfloat16", "float16", "float32", "float64")  # least precise first
+READY = "ready to be timed"
 
 
 def microseconds(prepared: Prepared) -> float:
@@ -51,12 +53,13 @@ def worst_error(values: list, expected: list) -> float:
     return float(np.max([np.linalg.norm(v - e) / (np.linalg.norm(e) or 1) for v, e in pairs]))
 
 
-def figures(prepared: Prepared, expected: list, profile: bool) -> dict[str, Any]:
+def figures(prepared: Prepared, expected: list, profile: bool, alone: bool) -> dict[str, Any]:
     row = {
         "error": float(f"{worst_error(prepared.values, expected):.2g}"),
         "us": round(microseconds(prepared), 2),
-        "first_s": round(prepared.first_seconds, 3),
     }
+    if alone:
+        row["first_s"] = round(prepared.first_seconds, 3)
     if prepared.bound:
         row["kernels"] = prepared.bound.explain().kernels
         row["us_from_c"] = round(prepared.bound.benchmark().back_to_back, 2)
@@ -65,23 +68,36 @@ def figures(prepared: Prepared, expected: list, profile: bool) -> dict[str, Any]
     return row
 
 
-def measure(module: str, name: str, device: str, engines: list[str], profile: bool) -> None:
+@contextmanager
+def noting_failure(row: dict[str, Any]) -> Iterator[None]:
+    """One engine's failure must not hide the others' figures."""
+    try:
+        yield
+    except Exception as failure:
+        row["failed"] = repr(failure)[:500]
+
+
+def measure(module: str, name: str, device: str, engines: list[str], profile: bool, alone: bool) -> None:
     group, build = importlib.import_module(module).WORKLOADS[name]
     step, *arrays = build(np.random.default_rng(1))
     state, inputs = ({k: (rounded(a, t), t) for k, (a, t) in d.items()} for d in arrays)
     dtypes = {dtype for _, dtype in [*state.values(), *inputs.values()]}
     precision = next((dtype for dtype in FLOATS if dtype in dtypes), "float32")
     oracle = next(filter(installed, ("eager", "jax", "weft-unfused")))
-    importlib.import_module(library(oracle))
+    expected = prepare(oracle, device, step, widened(state), widened(inputs)).values
+    common = {"workload": name, "group": group, "precision": precision, "oracle": oracle}
+    rows = {engine: common | {"engine": engine} for engine in engines}
+    ready = {}
+    for engine, row in rows.items():
+        with noting_failure(row):
+            ready[engine] = prepare(engine, device, step, state, inputs)
+    print(READY, flush=True)
     sys.stdin.read()
 
-    expected = prepare(oracle, device, step, widened(state), widened(inputs)).values
-    for engine in engines:
-        row = {"workload": name, "group": group, "engine": engine, "precision": precision, "oracle": oracle}
-        try:
-            row |= figures(prepare(engine, device, step, state, inputs), expected, profile and engine == "weft")
-        except Exception as failure:  # one engine's failure must not hide the others' figures
-            row["failed"] = repr(failure)[:500]
+    for engine, row in rows.items():
+        if engine in ready:
+            with noting_failure(row):
+                row |= figures(ready[engine], expected, profile and engine == "weft", alone)
         print(json.dumps(row), flush=True)
 
 

@@ -62,9 +62,10 @@ def tables(results: Results) -> str:
         "Microseconds a step:",
         table(results, times),
         "\n".join(legend),
-        "Seconds to the first result. Caches start empty for each workload, and its engines share them:",
-        table(results, by_engine("first_s")),
     ]
+    if any("first_s" in row for workload in results.workloads.values() for row in workload.rows.values()):
+        parts.append("Seconds to the first result. Caches start empty for each workload, and its engines share them:")
+        parts.append(table(results, by_engine("first_s")))
     return "\n\n".join(parts) + "\n"
 
 

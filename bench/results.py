@@ -21,7 +21,8 @@ class Workload:
     def error_limit(self, engine: str) -> float:
         """Beside torch.compile and JAX, weft may also err at most twice as much as the worse of them."""
         precision = self.rows[engine]["precision"]
-        errors = [self.rows.get(peer, {}).get("error") for peer in ("compile", "jax")]
+        compiled = "compile" if "compile" in self.rows else "compile+graph"
+        errors = [self.rows.get(peer, {}).get("error") for peer in (compiled, "jax")]
         if library(engine) != "weft" or None in errors:
             return ERROR_LIMITS[precision]
         negligible = 1e-13 if precision == "float64" else 1e-6

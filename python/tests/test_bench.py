@@ -71,7 +71,7 @@ def test_a_run_from_start_to_finish(tmp_path, pytestconfig):
         "from bench.workloads import WORKLOADS as known\n"
         "WORKLOADS = {'dies': ('loop', lambda rng: os._exit(3)), 'chain': known['chain_4k']}\n"
     )
-    options = ["--device=cpu", "--engines=weft,weft-call", "--module=mine", "--ahead=1", f"--output={tmp_path}"]
+    options = ["--device=cpu", "--engines=weft,weft-call", "--module=mine", "--jobs=2", f"--output={tmp_path}"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     process = subprocess.run(
         [sys.executable, "-m", "bench", *options], cwd=pytestconfig.rootpath, env=environment, capture_output=True
