@@ -75,6 +75,8 @@ wf_access wf_access_operand(wf_indices *pool, const wf_node *node, int operand, 
     else
         return *access;
     if (chosen) *chosen = condition;
+    /* A lone element is never out of range, and with no guard one evaluation serves all its readers. */
+    if (wf_shape_count(shape) == 1) return wf_access_at(pool, shape, at, wf_index_constant(pool, 1));
     return wf_access_at(pool, shape, at, wf_index_and(pool, access->guard, condition));
 }
 
@@ -143,4 +145,15 @@ wf_index wf_fold_element(wf_indices *pool, const wf_fold *fold, wf_index row, wf
         *digits = wf_index_div(pool, *digits, fold->shape.dims[axis]);
     }
     return wf_access_at(pool, &fold->shape, at, NULL).flat;
+}
+
+wf_access wf_access_term(wf_indices *pool, const wf_node *reduce, const wf_access *access, int64_t term) {
+    const wf_shape *from = &reduce->operands[0]->shape;
+    wf_index at[WF_MAX_RANK];
+    for (int axis = from->rank - 1, kept = reduce->shape.rank; axis >= 0; axis--) {
+        bool folded = reduce->as.reduce.axes >> axis & 1;
+        at[axis] = folded ? wf_index_constant(pool, term % from->dims[axis]) : access->at[--kept];
+        if (folded) term /= from->dims[axis];
+    }
+    return wf_access_at(pool, from, at, access->guard);
 }

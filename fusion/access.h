@@ -24,6 +24,11 @@ wf_access wf_access_operand(wf_indices *pool, const wf_node *node, int operand, 
 wf_access wf_access_redirect(wf_indices *pool, const wf_shape *shape, const wf_access *access, int axis,
                              wf_index position);
 
+static inline bool wf_is_broadcast(const wf_node *node) {
+    return node->op == WF_OP_AFFINE &&
+           wf_shape_count(&node->operands[0]->shape) < wf_shape_count(&node->shape);
+}
+
 /* Whether the node reads each element of that operand exactly once. */
 bool wf_covers_operand(const wf_node *node, int operand);
 
@@ -42,5 +47,8 @@ bool wf_fold_equal(const wf_fold *a, const wf_fold *b);
 /* From an element's row-major position to its row, and back. */
 wf_index wf_fold_row(wf_indices *pool, const wf_fold *fold, wf_index element);
 wf_index wf_fold_element(wf_indices *pool, const wf_fold *fold, wf_index row, wf_index column);
+
+/* The access to one of the terms of a reduction's element. */
+wf_access wf_access_term(wf_indices *pool, const wf_node *reduce, const wf_access *access, int64_t term);
 
 #endif

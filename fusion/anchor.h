@@ -7,6 +7,7 @@
 
 typedef struct wf_anchor_policy {
     bool epilogue; /* other work may fuse into its stores */
+    bool taps;     /* and may read it as fusion/taps.h says */
 
     /* How often the schedule evaluates each element of an operand. Infinity keeps all but views out. */
     double rereads[WF_MAX_OPERANDS];

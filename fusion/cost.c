@@ -5,24 +5,37 @@
 /* The first bounds the time spent on one decision; both bound the growth of a kernel's code. */
 enum { MAX_RECIPE_NODES = 48, MAX_COPIES = 32 };
 
+enum { MAX_TERMS = 4, MAX_PARTIAL_TERMS = 32 };
+
 /* Each further instruction in a thread lengthens even a kernel that leaves the device idle. */
 static const double INSTRUCTION_NS = 1.0;
 
 /* What one element of a node takes to compute, from values that will be in memory anyway. */
 typedef struct recipe {
     wf_grouping *grouping;
-    int32_t level;
+    int32_t level, stage;
     bool has_kernel;
     int nodes;
     double operations, bytes;
 } recipe;
 
+static bool is_partial(const wf_node *node) { return node->op == WF_OP_REDUCE && node->as.reduce.chunks; }
+
+int64_t wf_terms_if_short(const wf_node *node) {
+    if (node->op != WF_OP_REDUCE || is_partial(node)) return 0;
+    int64_t terms = wf_fold_of(node).columns;
+    return terms <= (is_partial(node->operands[0]) ? MAX_PARTIAL_TERMS : MAX_TERMS) ? terms : 0;
+}
+
 static bool will_be_in_memory(const recipe *recipe, const wf_node *node) {
-    if (node->op == WF_OP_INPUT || node->op == WF_OP_CONSTANT) return true;
+    if (node->op == WF_OP_INPUT || node->op == WF_OP_CONSTANT || is_partial(node)) return true;
     if (wf_ops[node->op].op_class == WF_CLASS_VIEW || wf_ops[node->op].op_class == WF_CLASS_SOURCE)
         return false;
     const wf_node_plan *plan = &recipe->grouping->nodes[node->id];
     if (recipe->has_kernel && plan->sinks.count) return true;
+    /* Its other reader, which the pass has yet to reach, is likely to be on the way to a reduction between.
+     */
+    if (plan->readers > 1 && plan->stage < recipe->stage && 1) return true;
     for (int i = plan->uses.count - 1; i >= 0 && i >= plan->uses.count - MAX_COPIES; i--) {
         int32_t level = plan->uses.items[i].group->level;
         if (level > recipe->level || (recipe->has_kernel && level < recipe->level)) return true;
@@ -31,16 +44,18 @@ static bool will_be_in_memory(const recipe *recipe, const wf_node *node) {
 }
 
 /* False if the node is better computed by a kernel that has to run anyway, or is too far from memory. */
-static bool add_to_recipe(recipe *recipe, const wf_node *node) {
+static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
     wf_op_class op_class = wf_ops[node->op].op_class;
-    if (op_class == WF_CLASS_REDUCTION || op_class == WF_CLASS_ANCHOR || node->op == WF_OP_SCATTER)
+    if (op_class == WF_CLASS_ANCHOR || node->op == WF_OP_SCATTER || ++recipe->nodes > MAX_RECIPE_NODES)
         return false;
-    if (++recipe->nodes > MAX_RECIPE_NODES) return false;
-    recipe->operations += wf_ops[node->op].cost * (node->dtype == WF_F64 ? 3 : 1);
+    if (op_class == WF_CLASS_REDUCTION && !(times *= (double)wf_terms_if_short(node))) return false;
+    wf_op op = op_class == WF_CLASS_REDUCTION ? node->as.reduce.combine : node->op;
+    /* A half type is widened whenever it is loaded. */
+    bool widens = op == WF_OP_CAST && wf_compute_dtype(node->operands[0]->dtype) == node->dtype;
+    recipe->operations += times * !widens * wf_ops[op].cost * (node->dtype == WF_F64 ? 3 : 1);
     /* A broadcast's operand is small, and makes its own choice later. */
-    if (node->op == WF_OP_AFFINE &&
-        wf_shape_count(&node->operands[0]->shape) < wf_shape_count(&node->shape)) {
-        recipe->operations++;
+    if (wf_is_broadcast(node)) {
+        recipe->operations += times;
         return true;
     }
     for (int i = 0; i < node->operand_count; i++) {
@@ -49,31 +64,32 @@ static bool add_to_recipe(recipe *recipe, const wf_node *node) {
         if (*visit == recipe->grouping->visits || operand->op == WF_OP_LITERAL) continue;
         *visit = recipe->grouping->visits;
         if (will_be_in_memory(recipe, operand)) {
-            recipe->operations++;
-            recipe->bytes += wf_dtype_size(operand->dtype);
-        } else if (!add_to_recipe(recipe, operand)) {
+            recipe->operations += times;
+            recipe->bytes += times * wf_dtype_size(operand->dtype);
+        } else if (!add_to_recipe(recipe, operand, times)) {
             return false;
         }
     }
     return true;
 }
 
-bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, bool has_kernel) {
+bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t uses, bool has_kernel) {
     const wf_node_plan *plan = &grouping->nodes[node->id];
     const wf_target *target = grouping->target;
-    recipe recipe = {grouping, .level = plan->uses.items[0].group->level, .has_kernel = has_kernel};
+    recipe recipe = {grouping, .level = plan->uses.items[0].group->level, .stage = plan->stage,
+                     .has_kernel = has_kernel || uses < plan->uses.count};
     grouping->visits++;
-    if (plan->uses.count > MAX_COPIES || !add_to_recipe(&recipe, node)) return false;
+    if (uses > MAX_COPIES || !add_to_recipe(&recipe, node, 1)) return false;
 
     /* Repeated reads of an element, by one use, come from a cache. */
     double count = (double)wf_shape_count(&node->shape), size = wf_dtype_size(node->dtype);
     double evaluations = 0, reads = 0;
-    WF_EACH (use, plan->uses) {
+    for (const wf_use *use = plan->uses.items; use < plan->uses.items + uses; use++) {
         evaluations += use->evaluations;
         reads += use->evaluations < count ? use->evaluations : count;
     }
     double recomputing = (evaluations - count) * (recipe.operations - 1) / target->operations_per_ns +
-                         (plan->uses.count - 1) * recipe.operations * INSTRUCTION_NS * !has_kernel +
+                         (uses - 1) * recipe.operations * INSTRUCTION_NS * !has_kernel +
                          reads * recipe.bytes / target->bytes_per_ns;
     double storing =
         (has_kernel ? 0 : target->launch_ns) +
@@ -99,8 +115,11 @@ int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target) {
     int64_t least_elements = cuda ? 8192 : 32768, per_processor = cuda ? 8 : 1;
     int64_t wanted =
         wf_least(fold->rows * fold->columns / least_elements, per_processor * target->processors);
-    /* A split costs a launch, and parts a reduction from its readers, so it has to gain much. */
     int64_t chunks = wf_least(wanted / blocks, fold->columns / 32);
+    /* One total's readers can add up a few partial results themselves, so that split costs no launch. */
+    if (cuda && fold->rows == 1 && fold->columns >= least_elements && chunks <= 2 * MAX_PARTIAL_TERMS)
+        return wf_least(fold->columns / 512, MAX_PARTIAL_TERMS);
+    /* Any other does, and parts a reduction from its readers, so it has to gain much. */
     return chunks > 2 * (int64_t)target->cluster && blocks * target->cluster < target->processors ? chunks
                                                                                                   : 0;
 }

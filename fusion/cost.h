@@ -4,9 +4,12 @@
 
 #include "fusion/group.h"
 
-/* Whether computing the node again at each of its uses beats storing it. `has_kernel` says that the
- * group of its first use could store it, with no launch of its own. Uses are in order of level. */
-bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, bool has_kernel);
+/* Whether computing the node again at each of its first so many uses beats storing it. `has_kernel` says that
+ * the group of its first use could store it, with no launch of its own. Uses are in order of level. */
+bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t uses, bool has_kernel);
+
+/* The terms of a reduction that is short enough to be spelt out wherever it is read; 0 for any other node. */
+int64_t wf_terms_if_short(const wf_node *node);
 
 /* Into how many partial results to split each row, so that the whole device has work; 0 for no split. */
 int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target);

@@ -112,7 +112,10 @@ static void merge_groups(wf_grouping *grouping, wf_group *into, wf_group *from) 
     take_fold(into, from->cross);
     into->assigns |= from->assigns;
     into->reduces |= from->reduces;
-    into->anchor = into->anchor ? into->anchor : from->anchor;
+    if (from->anchor) {
+        into->anchor = from->anchor;
+        into->taps = from->taps;
+    }
     into->operations += from->operations;
     into->buffers += from->buffers;
     into->call = (int32_t)wf_most(into->call, from->call);
@@ -135,7 +138,7 @@ static bool merge_readers(wf_grouping *grouping, const wf_node *node, const wf_u
     wf_group *a = wf_group_find(first->group), *b = wf_group_find(second->group);
     bool merges = a != b && !first->operand && same_elements(first, second) &&
                   first->points == second->points && first->points <= wf_shape_count(&node->shape) &&
-                  wf_can_merge(grouping, a, b);
+                  !wf_is_broadcast(node) && wf_can_merge(grouping, a, b);
     if (merges) merge_groups(grouping, a, b);
     return merges;
 }
@@ -201,6 +204,14 @@ static void inline_at(wf_grouping *grouping, const wf_node *node, const wf_use *
 
     if (op_class == WF_CLASS_ANCHOR) {
         pass_to_anchor_operands(grouping, node, group, 0);
+    } else if (grouping->nodes[node->id].spelt_out) {
+        group->operations += (int32_t)wf_terms_if_short(node);
+        for (int64_t term = 0; term < wf_terms_if_short(node); term++) {
+            wf_use next = *use;
+            next.covers = false;
+            next.access = wf_access_term(pool, node, &use->access, term);
+            add_use(grouping, node->operands[0], next);
+        }
     } else if (op_class == WF_CLASS_REDUCTION) {
         wf_fold fold = wf_fold_of(node);
         take_fold(group, wf_arena_copy(pool->arena, &fold, sizeof fold));
@@ -305,8 +316,29 @@ static const char *obstacle_to_sharing(const wf_grouping *grouping, const wf_nod
     return wanted_elsewhere && !first->covers ? "its first reader does not visit each element once" : NULL;
 }
 
+/* If the earliest reader should compute the node at several uses, as a stencil does, or a scalar at all its
+ * points, and also store it for later kernels: the number of its uses. The one to store from is put first. */
+static int32_t uses_of_storing_reader(wf_grouping *grouping, const wf_node *node) {
+    wf_node_plan *plan = &grouping->nodes[node->id];
+    wf_use *uses = plan->uses.items, *storing = NULL;
+    /* A sink may be an input, which the other points have yet to read. */
+    bool scalar = wf_shape_count(&node->shape) == 1 && !plan->sinks.count;
+    int32_t count = 0;
+    for (; count < plan->uses.count && uses[count].group->level == uses->group->level; count++) {
+        wf_use *use = &uses[count];
+        if (use->group != uses->group || wf_obstacle_to_inlining(grouping, node, use)) return 0;
+        if (use->covers || (scalar && !use->operand && wf_index_is(use->access.guard, 1))) storing = use;
+    }
+    if (!storing || count == plan->uses.count || !wf_is_worth_recomputing(grouping, node, count, false))
+        return 0;
+    wf_use displaced = *uses;
+    *uses = *storing;
+    *storing = displaced;
+    return count;
+}
+
 static void place(wf_grouping *grouping, const wf_node *node) {
-    const wf_node_plan *plan = &grouping->nodes[node->id];
+    wf_node_plan *plan = &grouping->nodes[node->id];
     gather_uses(grouping, node);
     if (!plan->uses.count) {
         if (plan->sinks.count) give_own_group(grouping, node, NULL);
@@ -315,21 +347,29 @@ static void place(wf_grouping *grouping, const wf_node *node) {
     if (plan->fold) adopt_rows(grouping, node);
 
     const wf_use *first = plan->uses.items;
+    plan->spelt_out =
+        grouping->target->fuse && wf_terms_if_short(node) && obstacle_to_sharing(grouping, node);
     const char *unshared = obstacle_to_sharing(grouping, node), *uncopied = NULL;
     if (!unshared && plan->uses.count == 1 && !plan->sinks.count) {
         inline_everywhere(grouping, node);
         return;
     }
+    int32_t own_uses = unshared ? uses_of_storing_reader(grouping, node) : 1;
     for (int i = 0; i < plan->uses.count && !uncopied; i++)
         uncopied = wf_obstacle_to_inlining(grouping, node, first + i);
-    bool is_free = wf_ops[node->op].op_class == WF_CLASS_VIEW;
-    bool stored_anyway = !unshared && plan->sinks.count;
-    if (!uncopied && (is_free || (!stored_anyway && wf_is_worth_recomputing(grouping, node, !unshared)))) {
+    wf_taps taps = wf_find_taps(grouping, node);
+    if (node == plan->product && taps.count && !uncopied) first->group->taps = taps;
+
+    bool is_free = wf_ops[node->op].op_class == WF_CLASS_VIEW || taps.count;
+    bool stored_anyway = own_uses && plan->sinks.count;
+    if (!uncopied && (is_free || (!stored_anyway &&
+                                  wf_is_worth_recomputing(grouping, node, plan->uses.count, own_uses)))) {
         inline_everywhere(grouping, node);
-    } else if (!unshared) {
+    } else if (own_uses) {
         add_store(grouping, node, first, plan->uses.count > 1 ? "a later kernel reads it too" : NULL);
-        inline_at(grouping, node, first);
+        for (int32_t i = 0; i < own_uses; i++) inline_at(grouping, node, first + i);
     } else {
+        plan->spelt_out = false;
         give_own_group(grouping, node, is_free && uncopied ? uncopied : unshared);
     }
 }
@@ -349,13 +389,20 @@ static void trace_origins(wf_grouping *grouping) {
         wf_node_plan *plan = &grouping->nodes[node->id];
         int32_t latest = -1;
         for (int i = 0; i < node->operand_count; i++) {
-            const wf_node_plan *operand = &grouping->nodes[node->operands[i]->id];
+            wf_node_plan *operand = &grouping->nodes[node->operands[i]->id];
+            operand->readers += !i || node->operands[i] != node->operands[0];
             plan->depth = (int32_t)wf_most(plan->depth, operand->depth);
-            if (!operand->fold || node->operands[i]->id < latest || !keeps_order(grouping, node, i)) continue;
+            plan->stage = (int32_t)wf_most(plan->stage, operand->stage);
+            if (!(operand->fold || operand->product) || !keeps_order(grouping, node, i)) continue;
+            if (operand->product && (!plan->product || operand->product->id > plan->product->id))
+                plan->product = operand->product;
+            if (!operand->fold || node->operands[i]->id < latest) continue;
             plan->fold = operand->fold;
             latest = node->operands[i]->id;
         }
+        if (node->op == WF_OP_MATMUL) plan->product = node;
         plan->depth += wf_ops[node->op].op_class == WF_CLASS_ANCHOR;
+        plan->stage += wf_ops[node->op].op_class == WF_CLASS_ANCHOR || node->op == WF_OP_REDUCE;
         if (node->op != WF_OP_REDUCE || node->as.reduce.chunks) continue;
         wf_fold fold = wf_fold_of(node);
         plan->fold = wf_arena_copy(grouping->pool->arena, &fold, sizeof fold);

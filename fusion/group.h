@@ -3,6 +3,7 @@
 #define WF_FUSION_GROUP_H
 
 #include "fusion/access.h"
+#include "fusion/taps.h"
 #include "fusion/target.h"
 
 /* One place where a node's value is wanted. The access is a function of one variable, which counts the
@@ -35,6 +36,7 @@ typedef struct wf_group {
     const wf_fold *cross; /* a split reduction down the columns of the same rows */
     bool reduces;         /* a group may have taken a fold for a reduction that then went elsewhere */
     const wf_node *anchor;
+    wf_taps taps; /* where each point reads the anchor, if that is not just at its own element */
     WF_ARRAY(wf_store) stores;
 
     int32_t operations, buffers; /* upper bounds */
@@ -47,10 +49,13 @@ typedef struct wf_group {
 typedef struct wf_node_plan {
     WF_ARRAY(wf_use) uses;
     WF_ARRAY(int32_t) sinks;
-    wf_group *home;      /* stores it for other groups to load; NULL if each computes it */
-    wf_group *filler;    /* for an update: the group that writes its starting content */
-    const wf_fold *fold; /* it has one element for each row of this reduction, and depends on it */
-    int32_t depth;
+    wf_group *home;         /* stores it for other groups to load; NULL if each computes it */
+    wf_group *filler;       /* for an update: the group that writes its starting content */
+    const wf_fold *fold;    /* it has one element for each row of this reduction, and depends on it */
+    const wf_node *product; /* it has one element for each of this product's, in order, and depends on it */
+    bool spelt_out;         /* for a reduction: its readers add up its terms one by one */
+    int32_t depth, stage;   /* the most anchors on a path to it, and the same with reductions counted too */
+    int32_t readers;
     int32_t visit;
 } wf_node_plan;
 

@@ -16,7 +16,7 @@ typedef enum wf_instruction_kind {
     WF_IR_COMPUTE, /* the elementwise `op` */
     WF_IR_CHECK,   /* the operand wrapped into [0, literal), or -1, for which `index` goes to the buffer */
     WF_IR_REDUCE,  /* the operand folded by `op` over the row's columns; the schedule supplies it */
-    WF_IR_RESULT,  /* the anchor's element; the schedule supplies it */
+    WF_IR_RESULT,  /* the anchor's element, at the tap `literal`; the schedule supplies it */
     WF_IR_STORE,   /* buffer[index] = the operand, where the guard is true */
 } wf_instruction_kind;
 
@@ -33,7 +33,7 @@ typedef struct wf_instruction {
 } wf_instruction;
 
 /* Each variable of a part has a mark of its own. */
-enum { WF_MARK_POINT = 1, WF_MARK_ROW = 1, WF_MARK_COLUMN = 2, WF_MARK_CHUNK = 4 };
+enum { WF_MARK_POINT = 1, WF_MARK_ROW = 1, WF_MARK_COLUMN = 2, WF_MARK_CHUNK = 4, WF_MARK_TAP = 8 };
 
 /* A tensor's coordinates, as variables, and for an operand its value there. */
 typedef struct wf_space {
@@ -66,9 +66,13 @@ typedef struct wf_part {
      *
      * A scatter whose updates may meet is an anchor too. Its `result` has the updates' coordinates, as
      * [outer, axis, inner]. Operand 1's value is the checked position and operand 2's is the update; both
-     * are functions of those coordinates, and so is the one store, which adds if the scatter does. */
+     * are functions of those coordinates, and so is the one store, which adds if the scatter does.
+     *
+     * In a product with taps, the columns of the result and of operand 1 are units, and that operand is a
+     * function of `tap` too. */
     const wf_node *anchor;
     wf_space result, operands[WF_MAX_OPERANDS];
+    wf_index tap;
 
     /* For reports. */
     WF_ARRAY(const wf_node *) nodes;

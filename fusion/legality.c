@@ -53,7 +53,8 @@ static const char *obstacle_to_reduction(const wf_grouping *grouping, const wf_n
 static const char *obstacle_to_anchor(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
     const wf_group *group = wf_group_find(use->group);
     if (!wf_anchor_policy_of(node, grouping->target).epilogue) return "a library computes it";
-    if (!is_in_order(grouping, use)) return "it is read through a view";
+    if (!is_in_order(grouping, use) && !wf_find_taps(grouping, node).count)
+        return "it is read through a view";
     return group->anchor || group->fold ? "its reader already has a schedule of its own" : NULL;
 }
 
@@ -66,7 +67,8 @@ const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *
     if (op_class == WF_CLASS_VIEW) return obstacle_to_view(grouping, node, use);
     if (!calls_agree(grouping, group->call, node->call.serial)) return "fusion is off";
     if (group->operations >= WF_MAX_GROUP_OPERATIONS) return "its reader has reached the limit on operations";
-    if (op_class == WF_CLASS_INDEXED) return obstacle_to_view(grouping, node, use);
+    if (op_class == WF_CLASS_INDEXED || grouping->nodes[node->id].spelt_out)
+        return obstacle_to_view(grouping, node, use);
     if (op_class == WF_CLASS_REDUCTION) return obstacle_to_reduction(grouping, node, use);
     return op_class == WF_CLASS_ANCHOR ? obstacle_to_anchor(grouping, node, use) : NULL;
 }

@@ -185,22 +185,57 @@ static wf_value lower_reduction(lowering *lowering, const wf_node *node) {
                                              .marks = kept | (node->as.reduce.chunks ? WF_MARK_CHUNK : 0)});
 }
 
+/* Adds up the terms as a tree, whose levels are independent instructions. */
+static wf_value lower_terms(lowering *lowering, const wf_node *node, const wf_access *access) {
+    int64_t count = wf_fold_of(node).columns;
+    wf_value *values = WF_NEW(lowering->arena, wf_value, count);
+    bool pending = false;
+    for (int64_t term = count - 1; term >= 0; term--) {
+        wf_access inner = wf_access_term(lowering->pool, node, access, term);
+        values[term] = ask(lowering, node->operands[0], &inner);
+        pending |= values[term] == PENDING;
+    }
+    if (pending) return PENDING;
+    for (int64_t apart = 1; apart < count; apart *= 2)
+        for (int64_t i = 0; i + apart < count; i += 2 * apart)
+            values[i] = append(lowering, (wf_instruction){WF_IR_COMPUTE, node->as.reduce.combine, node->dtype,
+                                                          .operand_count = 2,
+                                                          .operands = {values[i], values[i + apart]}});
+    return values[0];
+}
+
 static wf_access access_to_space(const lowering *lowering, const wf_space *space) {
     return wf_access_at(lowering->pool, &space->shape, space->at, always(lowering));
 }
 
-static wf_value lower_anchor(lowering *lowering, const wf_node *node) {
+static wf_access access_to_operand(const lowering *lowering, int operand) {
+    const wf_part *part = lowering->part;
+    const wf_taps *taps = &lowering->group->taps;
+    wf_space space = part->operands[operand];
+    if (taps->count && operand == 1) {
+        wf_indices *pool = lowering->pool;
+        wf_index column =
+            wf_index_substitute(pool, taps->column, wf_group_variable(pool, taps->units), space.at[2]);
+        space.at[2] = wf_index_scale_add(pool, part->tap, taps->apart, column);
+        space.shape = part->anchor->operands[1]->shape;
+    }
+    return access_to_space(lowering, &space);
+}
+
+static wf_value lower_anchor(lowering *lowering, const wf_node *node, const wf_access *wanted) {
     wf_part *part = lowering->part;
+    const wf_taps *taps = &lowering->group->taps;
     bool pending = false;
     for (int i = node->operand_count - 1; i >= 0; i--) {
-        wf_access access = access_to_space(lowering, &part->operands[i]);
+        wf_access access = access_to_operand(lowering, i);
         part->operands[i].value = ask(lowering, node->operands[i], &access);
         pending |= part->operands[i].value == PENDING;
     }
     if (pending) return PENDING;
-    uint64_t marks = access_to_space(lowering, &part->result).flat->is.marks;
-    return part->result.value =
-               append(lowering, (wf_instruction){WF_IR_RESULT, .dtype = node->dtype, .marks = marks});
+    wf_instruction result = {WF_IR_RESULT, .dtype = node->dtype,
+                             .marks = access_to_space(lowering, &part->result).flat->is.marks};
+    if (taps->count) result.literal.integer = wf_tap_at(lowering->pool, taps, wanted->flat);
+    return part->result.value = append(lowering, result);
 }
 
 static wf_value answer(lowering *lowering, const wf_node *node, const wf_access *access) {
@@ -212,8 +247,10 @@ static wf_value answer(lowering *lowering, const wf_node *node, const wf_access 
     case WF_CLASS_VIEW: return lower_view(lowering, node, access);
     case WF_CLASS_ELEMENTWISE: return lower_elementwise(lowering, node, access);
     case WF_CLASS_INDEXED: return lower_gather(lowering, node, access);
-    case WF_CLASS_REDUCTION: return lower_reduction(lowering, node);
-    case WF_CLASS_ANCHOR: return lower_anchor(lowering, node);
+    case WF_CLASS_REDUCTION:
+        return lowering->grouping->nodes[node->id].spelt_out ? lower_terms(lowering, node, access)
+                                                             : lower_reduction(lowering, node);
+    case WF_CLASS_ANCHOR: return lower_anchor(lowering, node, access);
     default: break;
     }
     if (node->op == WF_OP_IOTA)
@@ -299,6 +336,8 @@ static void lower_store(lowering *lowering, const wf_store *wanted) {
     }
     wf_access access = access_in_order(lowering, node, flat);
     wf_value value = value_at(lowering, node, &access);
+    /* A scalar may be computed at every point, and only the first stores it. */
+    if (wf_shape_count(&node->shape) == 1) access.guard = wf_index_below(pool, position, 1);
     if (plan->home)
         store(lowering, lowering->storage->node_buffers[wanted->owner->id], node, &access, value,
               position->is.marks);
@@ -329,9 +368,13 @@ static void add_anchor_spaces(lowering *lowering, const wf_node *anchor) {
         add_space(lowering, &part->result, around, 0);
         return;
     }
-    add_space(lowering, &part->result, anchor->shape, 0);
-    for (int i = 0; i < anchor->operand_count; i++)
-        add_space(lowering, &part->operands[i], anchor->operands[i]->shape, i + 1);
+    const wf_taps *taps = &lowering->group->taps;
+    for (int i = -1; i < anchor->operand_count; i++) {
+        wf_shape shape = i < 0 ? anchor->shape : anchor->operands[i]->shape;
+        if (taps->count && i != 0) shape.dims[2] = taps->units;
+        add_space(lowering, i < 0 ? &part->result : &part->operands[i], shape, i + 1);
+    }
+    part->tap = add_variable(lowering, wf_most(taps->count, 1), WF_MARK_TAP);
 }
 
 static void start_part(lowering *lowering, wf_part *part, const wf_group *group, int32_t wave) {

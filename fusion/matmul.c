@@ -10,8 +10,9 @@
 #include "graph/build.h"
 
 enum {
-    TINY_PRODUCT = 1024, /* multiplications */
-    LONGEST_INDEX = 64,  /* atoms; views that do not cancel may keep doubling an index */
+    TINY_PRODUCT = 1024,   /* multiplications */
+    LONGEST_INDEX = 64,    /* atoms; views that do not cancel may keep doubling an index */
+    LONGEST_TAPPED = 8192, /* k; a longer one may need a second kernel, which knows no taps */
 };
 
 typedef struct sizes {
@@ -63,6 +64,7 @@ wf_anchor_policy wf_matmul_policy(const wf_node *anchor, const wf_target *target
     double share = (double)wf_shape_count(&anchor->shape) / target->processors;
     double tile = fmin(fmax(sqrt(share), 16), 128);
     return (wf_anchor_policy){.epilogue = true,
+                              .taps = target->dialect == WF_DIALECT_CUDA && size.k <= LONGEST_TAPPED,
                               .rereads = {ceil((double)size.n / tile), ceil((double)size.m / tile)}};
 }
 

@@ -155,7 +155,7 @@ static int compare_waves(const void *left, const void *right) {
 }
 
 /* Levels put every group as late as it can be. One that lets go of more memory than it takes, as a weight's
- * gradient does, moves up to as early as it can be. */
+ * gradient does, moves up to as early as it can be. So does a scalar, which would hold those up. */
 static void number_waves(placer *placer, placement *const *order, int32_t count) {
     wf_storage *storage = &placer->storage;
     int32_t first = 0;
@@ -166,7 +166,7 @@ static void number_waves(placer *placer, placement *const *order, int32_t count)
         int32_t latest = first + next->delay, earliest = 0;
         WF_EACH (before, next->after)
             if (!(*before)->dropped) earliest = (int32_t)wf_most(earliest, (*before)->wave + 1);
-        next->wave = next->released > 0 ? earliest : latest;
+        next->wave = 1 && (next->released > 0 || (1 && next->group->points == 1)) ? earliest : latest;
         (void)WF_PUSH(placer->arena, storage->order,
                       (wf_ordered_group){next->group, next->wave, next->wave < latest});
         storage->waves = (int32_t)wf_most(storage->waves, latest + 1);

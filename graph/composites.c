@@ -112,19 +112,49 @@ wf_node *wf_compose_softplus(wf_node *const *x) {
     return wf_make_mark(y, derive_softplus, 0, 1, x);
 }
 
+/* The normal distribution's mass beyond t >= 0, to within 6e-8, in half the instructions of erf. The exponent
+ * is a minimax fit, weighted by the mass, that falls all the way to -inf. */
+static wf_node *normal_tail_f32(wf_node *t) {
+    static const float exponent[] = {-2.33493734e-6f, 3.37376732e-5f, -1.61293123e-4f,
+                                     -1.91705331e-4f, 7.12686731e-3f, -5.25336154e-2f,
+                                     -0.459198266f,   -1.151106f,     -1};
+    wf_node *sum = wf_number(t, exponent[0]);
+    for (int i = 1; i < WF_COUNT(exponent); i++) sum = wf_fma(sum, t, wf_number(t, exponent[i]));
+    return wf_exp2(sum);
+}
+
+/* Stops where the tail is 0, so that their product stays 0 at infinity. */
+static wf_node *distance_into_tail(wf_node *x) { return wf_minimum(wf_abs(x), wf_number(x, 16)); }
+
+static wf_node *normal_density(wf_node *x) {
+    return wf_times(wf_exp(wf_times(wf_square(x), -0.5)), 1 / sqrt(2 * M_PI));
+}
+
+static void derive_normal_distribution(wf_node *y, wf_node *g, wf_node **gradients) {
+    gradients[0] = wf_chain(g, normal_density(y->operands[1]));
+}
+
 static wf_node *normal_distribution(wf_node *x) {
     wf_node *half = wf_number(x, 0.5);
-    return wf_fma(wf_erf(wf_times(x, M_SQRT1_2)), half, half);
+    if (x->dtype == WF_F64) return wf_fma(wf_erf(wf_times(x, M_SQRT1_2)), half, half);
+    wf_node *tail = normal_tail_f32(distance_into_tail(x));
+    return wf_make_mark(wf_where(wf_lt(x, wf_number(x, 0)), tail, wf_one_minus(tail)),
+                        derive_normal_distribution, 0, 1, &x);
 }
 
 static void derive_gelu(wf_node *y, wf_node *g, wf_node **gradients) {
-    wf_node *x = y->operands[1], *bell = wf_exp(wf_times(wf_square(x), -0.5));
-    wf_node *slope = wf_fma(wf_chain(bell, x), wf_number(x, 1 / sqrt(2 * M_PI)), normal_distribution(x));
-    gradients[0] = wf_chain(g, slope);
+    wf_node *x = y->operands[1];
+    gradients[0] = wf_chain(g, wf_add(wf_chain(normal_density(x), x), normal_distribution(x)));
+}
+
+static wf_node *gelu_f32(wf_node *x) {
+    wf_node *t = distance_into_tail(x);
+    return wf_fma(wf_neg(t), normal_tail_f32(t), wf_maximum(x, wf_number(x, 0)));
 }
 
 wf_node *wf_compose_gelu(wf_node *const *x) {
-    return wf_make_mark(wf_chain(normal_distribution(*x), *x), derive_gelu, 0, 1, x);
+    wf_node *y = x[0]->dtype == WF_F64 ? wf_chain(normal_distribution(*x), *x) : gelu_f32(*x);
+    return wf_make_mark(y, derive_gelu, 0, 1, x);
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel. This is 2u / x, with the cubic term weighted. */

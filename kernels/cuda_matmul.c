@@ -58,7 +58,8 @@ static wf_factor describe_factor(const wf_product *product, int side) {
                         .batch = space->at[0],
                         .outer = space->at[1 + side],
                         .k = space->at[2 - side],
-                        .extent = space->shape.dims[1 + side]};
+                        .taps = side ? (int32_t)wf_power_above(product->part->tap->is.high + 1) : 1};
+    factor.extent = space->shape.dims[1 + side] * factor.taps;
     factor.zero_past_k =
         code[factor.value].kind == WF_IR_LOAD && code[factor.value].marks & factor.k->is.marks;
     find_loads(product, &factor);
@@ -69,7 +70,7 @@ static wf_factor describe_factor(const wf_product *product, int side) {
     WF_EACH (load, factor.loads)
         votes += (closeness(&code[*load], factor.k) - closeness(&code[*load], factor.outer)) *
                  ((code[*load].marks & both) == both ? 1024 : 1);
-    factor.along_k = votes > 0 || factor.extent == 1;
+    factor.along_k = votes > 0 || factor.extent == factor.taps;
 
     wf_index along = factor.along_k ? factor.k : factor.outer;
     factor.run = along->is.high + 1;
@@ -99,17 +100,23 @@ static wf_product describe_product(wf_codegen *codegen, const wf_part *part) {
 
 static int32_t points_of(const wf_division *division) { return division->tile[0] * division->tile[1]; }
 
-static int32_t points_finished(const wf_division *division) {
-    return points_of(division) / division->cluster;
+static int32_t taps_of(const wf_product_block *block) { return block->product->factors[1].taps; }
+
+static int32_t units_across(const wf_product_block *block) {
+    return block->division.tile[1] / taps_of(block);
+}
+
+/* The epilogue's points in each block. */
+static int32_t points_finished(const wf_product_block *block) {
+    return block->division.tile[0] * units_across(block) / block->division.cluster;
 }
 
 static void plan_epilogue(wf_product_block *block) {
     const wf_part *part = block->product->part;
-    const wf_division *division = &block->division;
-    int64_t points = points_finished(division), each = wf_div_up(points, THREADS);
+    int64_t points = points_finished(block), each = wf_div_up(points, THREADS);
     int64_t lanes =
         wf_least(wf_power_below(each), WF_VECTOR_BYTES / wf_dtype_size(block->product->sum_dtype));
-    lanes = wf_gcd(wf_gcd(lanes, wf_gcd(points, division->tile[1])),
+    lanes = wf_gcd(wf_gcd(lanes, wf_gcd(points, units_across(block))),
                    wf_part_run_length(part, part->result.at[2]));
     int64_t at_once = wf_least(wf_power_below(EPILOGUE_COST / wf_part_cost(part)), EPILOGUE_POINTS);
     int64_t steps = wf_div_up(wf_least(each, at_once), lanes);
@@ -141,16 +148,15 @@ static wf_product_block start_block(const wf_product *product, wf_division divis
         rest = wf_index_div(pool, rest, radices[i]);
     }
     for (int side = 0; side < 2; side++)
-        block.origin[side] = wf_index_affine(pool, block.origin[side], division.tile[side], 0);
+        block.origin[side] =
+            wf_index_affine(pool, block.origin[side], division.tile[side] / product->factors[side].taps, 0);
 
     const char *type = wf_register_type(product->sum_dtype);
     int32_t size = wf_dtype_size(product->sum_dtype);
     if (division.cluster > 1) {
-        const char *slots = wf_shared_array(routine, "slots", type, size, points_of(&division)),
-                   *arrived = wf_shared_array(routine, "arrived", "u64", 8, 1);
-        wf_line(routine, "const mailbox<%s, %d, %d> mail = {%s, %s};", type, division.cluster,
-                points_finished(&division), slots, arrived);
-        wf_line(routine, "mail.open();");
+        block.slots = wf_shared_array(routine, "slots", type, size, points_of(&division));
+        block.mailbox = wf_open_mailbox(routine, (int64_t)points_of(&division) * size);
+        wf_line(routine, "cluster_announce();");
     }
     block.partials =
         wf_shared_array(routine, "partials", type, size,
@@ -170,7 +176,12 @@ void wf_bind_factor(const wf_product_block *block, wf_emitter *emitter, int side
                     wf_index k) {
     const wf_factor *factor = &block->product->factors[side];
     wf_bind(emitter, factor->batch, block->batch);
-    wf_bind(emitter, factor->outer, wf_index_scale_add(block->routine->pool, outer, 1, block->origin[side]));
+    wf_indices *pool = block->routine->pool;
+    if (factor->taps > 1) {
+        wf_bind(emitter, block->product->part->tap, wf_index_div(pool, outer, units_across(block)));
+        outer = wf_index_mod(pool, outer, units_across(block));
+    }
+    wf_bind(emitter, factor->outer, wf_index_scale_add(pool, outer, 1, block->origin[side]));
     wf_bind(emitter, factor->k, k);
 }
 
@@ -187,7 +198,7 @@ static points bind_points(const wf_product_block *block, wf_index round) {
     wf_indices *pool = block->routine->pool;
     const wf_space *result = &block->product->part->result;
     wf_emitter *emitter = block->epilogue;
-    int32_t count = points_finished(&block->division), width = block->division.tile[1];
+    int32_t count = points_finished(block), width = units_across(block);
     wf_index run = wf_index_scale_add(pool, round, emitter->steps, emitter->step);
     run = wf_index_scale_add(pool, run, THREADS, block->routine->thread);
     wf_index busy = wf_index_below(pool, run, count / emitter->lanes);
@@ -227,28 +238,35 @@ void wf_print_first_loads(wf_product_block *block, wf_emitter *const *emitters,
 }
 
 /* Where a point of the tile is among a slice's partial sums. */
-static wf_index partial_offset(const wf_product_block *block, wf_index point) {
+static wf_index partial_offset(const wf_product_block *block, wf_index point, wf_index tap) {
     wf_indices *pool = block->routine->pool;
-    int32_t width = block->division.tile[1];
+    int32_t width = units_across(block);
     return wf_index_scale_add(pool, wf_index_div(pool, point, width), wf_partials_pitch(&block->division),
-                              wf_index_mod(pool, point, width));
+                              wf_index_scale_add(pool, tap, width, wf_index_mod(pool, point, width)));
 }
 
-static const char *spell_sum_of_slices(const wf_product_block *block, int32_t lanes, wf_index point) {
+static const char *spell_sum_of_slices(const wf_product_block *block, int32_t lanes, wf_index point,
+                                       wf_index tap) {
     const wf_division *division = &block->division;
     return wf_phrase(block->routine, "add_partials<%d, %d, %d>(%s + %s)", lanes, division->slices,
                      division->tile[0] * wf_partials_pitch(division), block->partials,
-                     wf_code(block->epilogue, partial_offset(block, point)));
+                     wf_code(block->epilogue, partial_offset(block, point, tap)));
 }
 
+/* Sums go out in the order of the block that finishes them, then of their tap, then of their point. */
 static void print_exchange(const wf_product_block *block) {
     wf_routine *routine = block->routine;
-    int32_t points = points_of(&block->division);
-    wf_emitter *emitter = wf_emitter_new(routine, 1, (int32_t)wf_div_up(points, THREADS));
-    wf_index point = wf_index_scale_add(routine->pool, emitter->step, THREADS, routine->thread);
-    wf_line(routine, "%s%smail.send(%s, %s, %s.at[0]);", wf_loops(emitter, WF_BY_STEP),
-            wf_if(emitter, wf_index_below(routine->pool, point, points)), wf_code(emitter, point),
-            wf_code(emitter, block->rank), spell_sum_of_slices(block, 1, point));
+    wf_indices *pool = routine->pool;
+    int32_t sums = points_of(&block->division), points = points_finished(block);
+    wf_emitter *emitter = wf_emitter_new(routine, 1, (int32_t)wf_div_up(sums, THREADS));
+    int32_t share = points * taps_of(block);
+    wf_index sum = wf_index_scale_add(pool, emitter->step, THREADS, routine->thread),
+             owner = wf_index_div(pool, sum, share), place = wf_index_mod(pool, sum, share);
+    wf_index point = wf_index_scale_add(pool, owner, points, wf_index_mod(pool, place, points));
+    wf_line(routine, "%s%s%s.send(%s + %s, %s, %s.at[0]);", wf_loops(emitter, WF_BY_STEP),
+            wf_if(emitter, wf_index_below(pool, sum, sums)), block->mailbox, block->slots,
+            wf_code(emitter, wf_index_scale_add(pool, block->rank, share, place)), wf_code(emitter, owner),
+            spell_sum_of_slices(block, 1, point, wf_index_div(pool, place, points)));
 }
 
 /* Where a chunk leaves its sum for a point of the result. */
@@ -263,42 +281,55 @@ static const char *spell_scratch(const wf_product_block *block, int32_t scratch,
                      wf_code(block->epilogue, at));
 }
 
+/* Adds up the slices, or the cluster's blocks, at a thread's points. */
+static const char *print_totals(const wf_product_block *block, const points *points, int64_t tap) {
+    wf_routine *routine = block->routine;
+    wf_emitter *emitter = block->epilogue;
+    int32_t cluster = block->division.cluster, count = points_finished(block);
+    const char *type = wf_phrase(routine, "aligned<%s, %d>", wf_register_type(block->product->sum_dtype),
+                                 emitter->lanes),
+               *totals = wf_declare(emitter, type, "totals", WF_BY_STEP);
+    wf_line(
+        routine, "%s%s = %s;", wf_loops(emitter, WF_BY_STEP), totals,
+        cluster == 1
+            ? spell_sum_of_slices(block, emitter->lanes, points->first, wf_index_constant(routine->pool, tap))
+            : wf_phrase(routine, "add_partials<%d, %d, %d>(%s + %s)", emitter->lanes, cluster,
+                        count * taps_of(block), block->slots,
+                        wf_code(emitter, wf_index_affine(routine->pool, points->first, 1, tap * count))));
+    return wf_phrase(routine, "%s.at[%s]", totals, wf_code(emitter, emitter->lane));
+}
+
 static void print_round(const wf_product_block *block, wf_index round) {
     wf_routine *routine = block->routine;
     wf_emitter *emitter = block->epilogue;
-    const wf_product *product = block->product;
-    const wf_division *division = &block->division;
+    const wf_part *part = block->product->part;
+    wf_dtype dtype = block->product->dtype;
     points points = bind_points(block, round);
-    const char *type = wf_register_type(product->sum_dtype),
-               *loops = wf_loops(emitter, WF_BY_STEP | WF_BY_LANE);
-    const char *totals = wf_declare(emitter, wf_phrase(routine, "aligned<%s, %d>", type, emitter->lanes),
-                                    "totals", WF_BY_STEP);
-    wf_line(routine, "%s%s = %s;", wf_loops(emitter, WF_BY_STEP), totals,
-            division->cluster == 1
-                ? spell_sum_of_slices(block, emitter->lanes, points.first)
-                : wf_phrase(routine, "add_partials<%d, %d, %d>(mail.slots + %s)", emitter->lanes,
-                            division->cluster, points_finished(division), wf_code(emitter, points.first)));
-    const char *total = wf_phrase(routine, "%s.at[%s]", totals, wf_code(emitter, emitter->lane));
+    const char *loops = wf_loops(emitter, WF_BY_STEP | WF_BY_LANE);
     if (block->scratch >= 0) {
+        const char *total = print_totals(block, &points, 0);
         wf_line(routine, "%s%s%s = %s;", loops, wf_if(emitter, points.real),
                 spell_scratch(block, block->scratch, block->chunk, points.row, points.column), total);
         return;
     }
-    const char *result =
-        wf_declare(emitter, wf_register_type(product->dtype), "result", WF_BY_STEP | WF_BY_LANE);
-    wf_line(routine, "%s%s = (%s)%s;", loops, result, wf_register_type(product->dtype),
-            wf_spell_round(routine->pool->arena, product->dtype, total));
-    wf_supply(emitter, product->part->result.value, result, WF_BY_STEP | WF_BY_LANE);
-    wf_emit_stores(emitter, product->part->stores.items, product->part->stores.count, points.real);
+    for (wf_value value = 0; value < part->code.count; value++) {
+        if (part->code.items[value].kind != WF_IR_RESULT) continue;
+        const char *total = print_totals(block, &points, part->code.items[value].literal.integer),
+                   *result = wf_declare(emitter, wf_register_type(dtype), "result", WF_BY_STEP | WF_BY_LANE);
+        wf_line(routine, "%s%s = (%s)%s;", loops, result, wf_register_type(dtype),
+                wf_spell_round(routine->pool->arena, dtype, total));
+        wf_supply(emitter, value, result, WF_BY_STEP | WF_BY_LANE);
+    }
+    wf_emit_stores(emitter, part->stores.items, part->stores.count, points.real);
 }
 
 static void finish_block(const wf_product_block *block) {
     wf_routine *routine = block->routine;
     wf_line(routine, "__syncthreads();");
     if (block->division.cluster > 1) print_exchange(block);
-    int32_t busy = points_finished(&block->division) / block->epilogue->lanes;
+    int32_t busy = points_finished(block) / block->epilogue->lanes;
     if (busy < THREADS) wf_line(routine, "if (thread >= %d) return;", busy);
-    if (block->division.cluster > 1) wf_line(routine, "mail.await();");
+    if (block->division.cluster > 1) wf_line(routine, "%s.await();", block->mailbox);
     if (block->rounds == 1) {
         print_round(block, wf_index_constant(routine->pool, 0));
         return;
@@ -330,7 +361,7 @@ static void add_chunks(const wf_product *product, int32_t chunks, int32_t scratc
             wf_code(emitter, wf_index_and(pool, real, wf_index_below(pool, chunk, chunks))),
             spell_scratch(&block, scratch, chunk, row, column));
     wf_line(routine, "%s[%s] = sum;", block.partials,
-            wf_code(emitter, partial_offset(&block, routine->thread)));
+            wf_code(emitter, partial_offset(&block, routine->thread, wf_index_constant(pool, 0))));
     finish_block(&block);
 }
 

@@ -12,7 +12,8 @@
 typedef struct wf_factor {
     wf_value value;
     wf_index batch, outer, k; /* its variables */
-    int64_t extent;           /* of the outer axis */
+    int64_t extent;           /* of the outer axis, taps included */
+    int32_t taps; /* a power of two. A tile has a stretch of units for the first, then for the next. */
     WF_ARRAY(wf_value) loads;
 
     bool along_k;     /* it runs through memory along k, not along the outer axis */
@@ -73,6 +74,9 @@ typedef struct wf_product_block {
     wf_routine *routine;
     wf_index batch, origin[2], rank, chunk;
     const char *partials; /* [slices][tile[0]][pitch]; a form may use the room for its own ends before */
+
+    const char *mailbox,
+        *slots; /* in a cluster: [rank][tap][point], of the points that this block finishes */
 
     /* The epilogue's. */
     int32_t scratch; /* where chunks leave their sums instead, or -1 */

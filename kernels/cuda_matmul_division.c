@@ -50,6 +50,11 @@ static int64_t count_tiles(const wf_product *product, const wf_division *divisio
            wf_div_up(product->factors[1].extent, division->tile[1]);
 }
 
+/* The points of a tile's epilogue, which a cluster shares out evenly. */
+static int64_t count_units(const wf_product *product, const wf_division *division) {
+    return division->tile[0] * division->tile[1] / product->factors[1].taps;
+}
+
 /* Sets even trips, each a multiple of `unit` deep and no deeper than `most` unless the unit is. */
 static void plan_trips(const wf_product *product, wf_division *division, int64_t unit, int64_t most) {
     int64_t units = wf_div_up(product->k, unit * division->cluster * division->chunks);
@@ -93,8 +98,9 @@ wf_division wf_divide_thin(const wf_product *product) {
     int64_t teams = THREADS / wf_least(wf_power_above(wf_div_up(runs, factor->along_k ? 4 : 8)),
                                        factor->along_k ? WARP : 8);
     int64_t fewest = factor->along_k ? 1 : wf_most(32 / (lanes * wf_panel_element_bytes(product)), 1);
-    fewest = wf_most(fewest, THREADS / wf_power_above(runs));
-    teams = wf_least(teams, wf_power_above(wf_div_up(factor->extent, width)));
+    fewest = wf_most(fewest * (factor->along_k ? 1 : factor->taps),
+                     wf_most(factor->taps, THREADS / wf_power_above(runs)));
+    teams = wf_most(wf_least(teams, wf_power_above(wf_div_up(factor->extent, width))), factor->taps);
     while (teams > fewest && product->batch * wf_div_up(factor->extent, teams * width) < enough) teams /= 2;
     while (factor->along_k && width < 4 && factor->extent >= teams * width * 2 &&
            product->batch * factor->extent / (teams * width) >= 4 * enough &&
@@ -104,8 +110,8 @@ wf_division wf_divide_thin(const wf_product *product) {
     wf_division division = wf_thin_division(product, (int32_t)teams, (int32_t)width, 1, 1);
     int64_t ways = wf_least(division.trips, wf_div_up(2 * enough, count_tiles(product, &division)));
     int64_t cluster =
-        wf_gcd(wf_least(wf_power_above(ways), target->cluster), division.tile[0] * division.tile[1]);
-    if (ways <= 2 * cluster)
+        wf_gcd(wf_least(wf_power_above(ways), target->cluster), count_units(product, &division));
+    if (ways <= 2 * cluster || product->factors[1].taps > 1)
         return wf_thin_division(product, (int32_t)teams, (int32_t)width, (int32_t)cluster, 1);
     return wf_thin_division(product, (int32_t)teams, (int32_t)width, 1, (int32_t)wf_least(ways, MOST_CHUNKS));
 }
@@ -122,7 +128,7 @@ typedef struct search {
 static double copy_cycles(const wf_product *product, const wf_division *division, int side) {
     const wf_factor *factor = &product->factors[side];
     double size = wf_panel_element_bytes(product), elements = (double)division->tile[side] * division->depth;
-    double line = size * (factor->along_k ? division->depth : division->tile[side]);
+    double line = size * (factor->along_k ? division->depth : division->tile[side] / factor->taps);
     double real = fmin((double)factor->extent / division->tile[side], 1);
     double memory = real * elements * size / fmin(line, 128) * fmax(fmin(line, 128) / 40, 1.5);
     return memory + elements * (double)(factor->cost + (factor->gathered ? 8 : 0)) / 100;
@@ -181,6 +187,7 @@ static void try_splits(search *search, wf_division division) {
     division.chunks = 1;
     for (division.cluster = 1; division.cluster <= wf_within(room, 1, target->cluster); division.cluster *= 2)
         try_depths(search, division);
+    if (product->factors[1].taps > 1) return;
     division.cluster = 1;
     for (int64_t chunks = wf_least(room, MOST_CHUNKS); chunks > 1 && chunks >= room / 4; chunks /= 2) {
         division.chunks = (int32_t)chunks;

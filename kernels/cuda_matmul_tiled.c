@@ -43,7 +43,8 @@ static copy start_copy(const printer *printer, int side, wf_index trip) {
     int32_t length = factor->along_k ? depth : extent, lines = factor->along_k ? extent : depth;
     int64_t lanes =
         wf_least(wf_factor_lanes(block->product, factor), wf_power_above(extent * depth / THREADS));
-    lanes = wf_most(wf_gcd(lanes, length), 4 / wf_panel_element_bytes(block->product));
+    lanes = wf_most(wf_gcd(lanes, factor->along_k ? length : length / factor->taps),
+                    4 / wf_panel_element_bytes(block->product));
     int64_t abreast = wf_gcd(length / lanes, THREADS), runs = length / lanes * lines;
 
     copy copy = {.emitter =

@@ -17,7 +17,7 @@ typedef struct printer {
     int32_t posts;   /* results that each row has in shared memory, or 1 if shuffles suffice */
     bool exchanged;
     wf_passes passes;
-    const char **cross_totals;
+    const char **cross_totals, **mailboxes; /* the latter by pass */
 } printer;
 
 /* Binds the column for one trip, and gives the condition for a point to be real. */
@@ -41,14 +41,41 @@ static wf_index bind_column(const printer *printer, wf_index trip) {
     return wf_index_inside(pool, column, part->fold.columns);
 }
 
+/* A result's type in shared memory. Nothing narrower than a word can cross a cluster. */
+static wf_dtype slot_dtype(const printer *printer, wf_value reduction) {
+    wf_dtype dtype = wf_compute_dtype(printer->routine->part->code.items[reduction].dtype);
+    return wf_dtype_size(dtype) < 4 ? WF_I32 : dtype;
+}
+
+static int32_t slots_per_lane(const printer *printer) {
+    return printer->posts * (printer->team.threads / printer->team.width);
+}
+
+static int32_t slot_count(const printer *printer) {
+    return slots_per_lane(printer) * (printer->team.along ? 1 : printer->team.lanes);
+}
+
+static void open_mailboxes(printer *printer) {
+    wf_routine *routine = printer->routine;
+    printer->mailboxes = WF_NEW(routine->pool->arena, const char *, printer->passes.list.count);
+    WF_EACH (pass, printer->passes.list) {
+        int64_t bytes = 0;
+        WF_EACH (reduction, pass->reductions) bytes += wf_dtype_size(slot_dtype(printer, *reduction));
+        if (bytes)
+            printer->mailboxes[pass - printer->passes.list.items] =
+                wf_open_mailbox(routine, bytes * slot_count(printer));
+    }
+    wf_line(routine, "cluster_announce();");
+}
+
 /* Combines the team's totals, which then stand for the pass's reductions. */
 static void print_exchange(printer *printer, const wf_pass *pass, const char *const *totals) {
     wf_routine *routine = printer->routine;
     const char *lanes = wf_loops(printer->emitter, printer->by_row);
     const char **combines = WF_NEW(routine->pool->arena, const char *, 2 * pass->reductions.count),
                **slots = combines + pass->reductions.count;
-    int32_t per_lane = printer->posts * (printer->team.threads / printer->team.width);
-    if (printer->team.cluster > 1 && !printer->exchanged) wf_line(routine, "cluster_await();");
+    const char *mailbox = printer->mailboxes ? printer->mailboxes[pass - printer->passes.list.items] : NULL;
+    if (mailbox && !printer->exchanged) wf_line(routine, "cluster_await();");
     printer->exchanged = true;
 
     for (int32_t i = 0; i < pass->reductions.count; i++) {
@@ -60,14 +87,16 @@ static void print_exchange(printer *printer, const wf_pass *pass, const char *co
         wf_line(routine, "%s%s = sharers::in_warp(%s, %s);", lanes, totals[i], totals[i], combines[i]);
         wf_supply(printer->emitter, pass->reductions.items[i], totals[i], printer->by_row);
         if (printer->posts == 1) continue;
-        slots[i] = wf_shared_array(routine, "slots", type, wf_dtype_size(wf_compute_dtype(reduction->dtype)),
-                                   (int64_t)per_lane * (*lanes ? printer->team.lanes : 1));
-        if (*lanes) slots[i] = wf_phrase(routine, "%s + lane * %d", slots[i], per_lane);
-        wf_line(routine, "%ssharers::post(%s, %s, %s);", lanes, totals[i], slots[i],
-                wf_code(printer->emitter, printer->rank));
+        wf_dtype slot = slot_dtype(printer, pass->reductions.items[i]);
+        slots[i] = wf_shared_array(routine, "slots", wf_register_type(slot), wf_dtype_size(slot),
+                                   slot_count(printer));
+        if (*lanes) slots[i] = wf_phrase(routine, "%s + lane * %d", slots[i], slots_per_lane(printer));
+        wf_line(routine, "%ssharers::post(%s, %s%s);", lanes, totals[i], slots[i],
+                mailbox ? wf_phrase(routine, ", %s, %s", wf_code(printer->emitter, printer->rank), mailbox)
+                        : "");
     }
     if (printer->posts == 1) return;
-    wf_line(routine, printer->team.cluster > 1 ? "cluster_sync();" : "__syncthreads();");
+    wf_line(routine, "%s;", mailbox ? wf_phrase(routine, "%s.await()", mailbox) : "__syncthreads()");
     for (int32_t i = 0; i < pass->reductions.count; i++)
         wf_line(routine, "%s%s = sharers::collect(%s, %s);", lanes, totals[i], slots[i], combines[i]);
 }
@@ -147,7 +176,7 @@ static printer start_printer(wf_codegen *codegen, const wf_part *part, wf_team t
 
     wf_require_header(routine, wf_source_reduce_cuh);
     wf_line(routine, "typedef team<%d, %d, %d, %d> sharers;", team.width, stride, team.threads, team.cluster);
-    if (team.cluster > 1) wf_line(routine, "cluster_announce();");
+
     return printer;
 }
 
@@ -174,6 +203,8 @@ static void print_rows_with_cross_totals(printer *printer) {
     wf_indices *pool = routine->pool;
     const wf_part *part = routine->part;
     const wf_passes *passes = &printer->passes;
+    /* All the teams run at once, or the last would start when the others had finished. */
+    routine->resident_blocks = (int32_t)wf_div_up(routine->grid.blocks, routine->codegen->target->processors);
     wf_index is_chunk = wf_index_below(pool, printer->chunk, part->cross_chunks);
     wf_index is_column = bind_column(printer, wf_index_constant(pool, 0));
     printer->cross_totals = start_totals(emitter, &passes->cross_reductions, WF_BY_STEP | WF_BY_LANE);
@@ -183,6 +214,7 @@ static void print_rows_with_cross_totals(printer *printer) {
     printer->row = wf_index_scale_add(pool, turn, part->cross_chunks, printer->chunk);
     wf_index is_row = wf_index_and(pool, is_chunk, wf_index_below(pool, printer->row, part->fold.rows));
     wf_bind_guarded(emitter, part->row, printer->row, is_row);
+    wf_emit_prefetches(emitter, WF_MARK_ROW | WF_MARK_COLUMN, part->row, 1 * part->cross_chunks);
     print_row(printer, is_row);
     /* A second exchange's barrier would already keep the next turn from overwriting the first's slots. */
     if (printer->posts > 1 && (passes->list.count < 2 || !passes->list.items[1].reductions.count))
@@ -201,6 +233,7 @@ void wf_schedule_cuda_reduce(wf_codegen *codegen, wf_part *part) {
     wf_passes passes = wf_find_passes(pool->arena, part);
     printer printer = start_printer(codegen, part, wf_choose_team(codegen, part, &passes));
     printer.passes = passes;
+    if (printer.team.cluster > 1) open_mailboxes(&printer);
 
     /* A short row has registers to spare for everything that can be loaded early. */
     if (!part->cross_chunks && printer.team.trips == 1 && printer.team.steps * printer.team.lanes <= 16) {

@@ -74,7 +74,7 @@ static wf_team team_along(const wf_part *part, const workload *work) {
                               wf_least(wf_power_below(vectors / 2), 8));
     widen(&team, work, work->rows, threads);
     team.width = (int32_t)wf_least(threads, team.threads);
-    count_steps(&team, work, vectors + (part->fold.chunks != 0));
+    count_steps(&team, work, vectors);
     return team;
 }
 
@@ -98,9 +98,9 @@ static wf_team team_across(const wf_part *part, const workload *work) {
 
 /* Totals down the columns stay in registers, so a team holds a whole row, and within one block. */
 static wf_team team_with_cross_totals(const wf_part *part, const workload *work) {
-    enum { POINTS = 8 };
+    enum { POINTS = 16 };
     wf_team team = {.along = true, .cluster = 1, .trips = 1};
-    team.lanes = (int32_t)wf_gcd(wf_least(work->lanes, POINTS), wf_part_run_length(part, part->column));
+    team.lanes = (int32_t)wf_gcd(work->lanes, wf_part_run_length(part, part->column));
     team.width = (int32_t)wf_least(wf_power_above(wf_div_up(work->columns, POINTS)), 512);
     team.threads = (int32_t)wf_most(team.width, WF_USUAL_THREADS);
     team.steps = (int32_t)wf_div_up(work->columns, (int64_t)team.width * team.lanes);

@@ -389,6 +389,22 @@ void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t c
     print_wanted(emitter, wanted, NULL);
 }
 
+void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index variable, int64_t ahead) {
+    wf_indices *pool = emitter->routine->pool;
+    wf_emitter *later = wf_emitter_new(emitter->routine, emitter->lanes, emitter->steps);
+    WF_EACH (binding, emitter->bindings)
+        wf_bind(later, binding->variable,
+                wf_index_affine(pool, binding->index, 1, binding->variable == variable ? ahead : 0));
+    for (wf_value value = 0; value < emitter->part->code.count; value++) {
+        const wf_instruction *load = &emitter->part->code.items[value];
+        if (load->kind != WF_IR_LOAD || (load->marks & marks) != marks || load->index->is.has_value ||
+            load->guard->is.has_value)
+            continue;
+        bind_indices(later, value, NULL);
+        wf_print_prefetch(later, value);
+    }
+}
+
 typedef struct readiness {
     const wf_emitter *emitter;
     const char *wanted;

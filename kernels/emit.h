@@ -61,6 +61,10 @@ void wf_emit_stores(wf_emitter *emitter, const wf_value *stores, int32_t count, 
 /* Of what the values need, prints only the loads that can come before the wait for predecessors. */
 void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t count);
 
+/* CUDA: has the cache fetch what the part's loads that depend on all of `marks` will read, if `variable` is
+ * further on by so much. */
+void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index variable, int64_t ahead);
+
 /* Of what the values need, prints all that does not depend on the marks and needs nothing still to be
  * supplied. This is for the front of a loop over the marked variables. */
 void wf_emit_invariants(wf_emitter *emitter, const wf_value *values, int32_t count, uint64_t marks);

@@ -86,6 +86,15 @@ const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
     return wf_phrase(routine, "%s[lane]", pack);
 }
 
+void wf_print_prefetch(wf_emitter *emitter, wf_value load) {
+    wf_indices *pool = emitter->routine->pool;
+    const wf_emitted *access = &emitter->values[load];
+    wf_index zero = wf_index_constant(pool, 0);
+    wf_line(emitter->routine, "%s%sprefetch(&%s);", wf_loops(emitter, access->varies & WF_BY_STEP),
+            wf_if(emitter, wf_index_substitute(pool, access->guard, emitter->lane, zero)),
+            element_at(emitter, load, wf_index_substitute(pool, access->index, emitter->lane, zero)));
+}
+
 static const char *spell_store(wf_emitter *emitter, wf_value store) {
     const wf_emitted *access = &emitter->values[store];
     return wf_phrase(emitter->routine, "%s%s = %s;", wf_if(emitter, access->guard),

@@ -15,4 +15,7 @@ void wf_print_store(wf_emitter *emitter, wf_value store);
 
 void wf_print_stores(wf_emitter *emitter, wf_value store);
 
+/* Of the first lane's element, whose neighbours come with it. */
+void wf_print_prefetch(wf_emitter *emitter, wf_value load);
+
 #endif

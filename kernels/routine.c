@@ -114,6 +114,16 @@ const char *wf_shared_array(wf_routine *routine, const char *stem, const char *t
     return name;
 }
 
+const char *wf_open_mailbox(wf_routine *routine, int64_t bytes) {
+    extern const char wf_source_mailbox_cuh[];
+    wf_require_header(routine, wf_source_mailbox_cuh);
+    const char *arrived = wf_shared_array(routine, "arrived", "u64", 8, 1),
+               *name = wf_fresh_name(routine, "mail");
+    wf_line(routine, "const mailbox %s = {%s};", name, arrived);
+    wf_line(routine, "%s.open<%" PRId64 ">();", name, bytes);
+    return name;
+}
+
 void wf_require_header(wf_routine *routine, const char *header) {
     (void)WF_PUSH(routine->pool->arena, routine->headers, header);
 }

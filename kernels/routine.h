@@ -77,6 +77,9 @@ int32_t wf_scratch_buffer(wf_codegen *codegen, wf_dtype dtype, int64_t count);
 const char *wf_shared_array(wf_routine *routine, const char *stem, const char *type, int32_t size,
                             int64_t count);
 
+/* Opens a mailbox (kernels/device/mailbox.cuh) for so many bytes from the cluster, and gives its name. */
+const char *wf_open_mailbox(wf_routine *routine, int64_t bytes);
+
 /* `header` is a text from kernels/device, such as wf_source_reduce_cuh. */
 void wf_require_header(wf_routine *routine, const char *header);
 

@@ -71,6 +71,30 @@ Test(kernel_counts, unfused_is_a_kernel_an_op) {
     expect_one_kernel(t);
 }
 
+Test(kernel_counts, a_recurrent_cell_is_its_product) {
+    trial *t = trial_new(0);
+    wf_node *z = wf_matmul(input(t, WF_F32, DIMS(5, 100)), input(t, WF_F32, DIMS(100, 300)));
+    z = wf_add(z, input(t, WF_F32, DIMS(300)));
+    wf_node *gated = wf_mul(wf_sigmoid(wf_slice(z, 1, 0, 100, 1)), wf_tanh(wf_slice(z, 1, 100, 200, 1)));
+    output(t, wf_add(gated, wf_slice(z, 1, 200, 300, 1)));
+    expect_at_most(t, 1, 0);
+}
+
+Test(kernel_counts, a_short_sum_joins_the_sum_that_reads_it) {
+    trial *t = trial_new(0);
+    wf_node *x = input(t, WF_F32, DIMS(900, 3)), *apart = wf_sub(wf_unsqueeze(x, 0), wf_unsqueeze(x, 1));
+    output(t, wf_sum(wf_mul(apart, wf_rsqrt(wf_sum(wf_square(apart), AXES(2), true))), AXES(1), false));
+    expect_at_most(t, 2, 900 * 900 / 8);
+}
+
+Test(kernel_counts, readers_finish_a_split_total) {
+    trial *t = trial_new(0);
+    wf_node *x = input(t, WF_F32, DIMS(100000));
+    for (int i = 0; i < 3; i++) x = wf_tanh(wf_div(x, wf_sum(x, AXES(0), true)));
+    output(t, x);
+    expect_at_most(t, 4, 1 << 20);
+}
+
 Test(kernel_counts, views_are_free) {
     trial *t = trial_new(0);
     wf_node *x = wf_neg(input(t, WF_F32, DIMS(512, 6, 128)));

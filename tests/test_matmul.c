@@ -51,6 +51,32 @@ KERNEL_TEST(matmul, as_reductions) {
     CHECK_IN_EVERY_LAYOUT({WF_F16, 70, 3, 3, 3}, {WF_BF16, 1, 1, 5000, 1}, {WF_I8, 2, 9, 1, 40});
 }
 
+/* Each unit combines so many columns: `apart` from each other, or neighbours if that is 1. */
+static void add_cell(trial *t, product size, int taps, bool neighbours, bool transposed) {
+    wf_node *z = wf_matmul(matrices(t, size.dtype, false, size.batch, size.m, size.k),
+                           matrices(t, size.dtype, transposed, size.batch, size.k, size.n * taps));
+    z = wf_add(z, trial_input(t, size.dtype, WHOLE(-2, 2), DIMS(size.n * taps)));
+    wf_node *cell = trial_input(t, size.dtype, WHOLE(-2, 2), DIMS(size.batch, size.m, size.n));
+    for (int tap = taps - 1; tap >= 0; tap--) {
+        wf_node *gate = neighbours ? wf_slice(z, 2, tap, INT64_MAX, taps)
+                                   : wf_slice(z, 2, tap * size.n, (tap + 1) * size.n, 1);
+        cell = wf_sub(gate, wf_add(cell, cell));
+    }
+    trial_output(t, cell, EXACT, "%s from %d taps, k = %" PRId64, trial_type_of(t, cell), taps, size.k);
+}
+
+SCHEDULE_TEST(matmul, gates_join_the_epilogue) {
+    static const product sizes[] = {{WF_F32, 1, 8, 256, 64},  {WF_F16, 1, 1, 1500, 40},
+                                    {WF_BF16, 2, 37, 40, 21}, {WF_F32, 1, 3, 50, 7},
+                                    {WF_F64, 1, 70, 9, 1},    {WF_F16, 1, 16, 2048, 16}};
+    for (int i = 0; i < WF_COUNT(sizes); i++) {
+        trial *t = trial_new_large(0);
+        for (int taps = 2; taps <= 4; taps++)
+            add_cell(t, sizes[i], taps, (i + taps) % 3 == 0, (i + taps) % 2);
+        trial_check(t, device);
+    }
+}
+
 /* A tile reaches past the end of k, where 0 must not meet what a prologue or a broadcast leaves there. */
 KERNEL_TEST(matmul, nothing_leaks_in_past_the_end) {
     trial *t = trial_new_large(0);

@@ -110,3 +110,31 @@ KERNEL_TEST(sort_schedules, lengths) {
                                       {WF_BF16, 1, 20001, 1}};
     CHECK_CASES(((values){-100, 100, false, 10}), orders, cases);
 }
+
+SCHEDULE_TEST(reduce_schedules, short_reductions_read_out_of_order) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input(t, WF_F32, WHOLE(-3, 3), DIMS(37, 3)),
+            *apart = wf_sub(wf_unsqueeze(x, 0), wf_unsqueeze(x, 1));
+    trial_output(t, wf_sum(wf_mul(apart, wf_sum(wf_abs(apart), AXES(2), true)), AXES(1), false), EXACT,
+                 "pairs");
+    wf_node *y = trial_input(t, WF_I8, WHOLE(-9, 9), DIMS(2, 19, 2, 5));
+    trial_output(t, wf_pad(wf_flip(wf_max(y, AXES(0, 2), false), 0), DIMS(1, 2), (int64_t[]){0, 1}, NULL),
+                 EXACT, "padded");
+    trial_check(t, device);
+}
+
+/* As in an iterative solver: each total scales a stencil, and is wanted again by later kernels. */
+SCHEDULE_TEST(reduce_schedules, totals_between_stencils) {
+    trial *t = trial_new_large(0);
+    wf_node *start = trial_input(t, WF_I64, WHOLE(-3, 3), DIMS(9001)), *x = start, *totals = WEAK_INT(0);
+    for (int i = 0; i < 3; i++) {
+        wf_node *wide = wf_pad(x, DIMS(1), (int64_t[]){1}, NULL);
+        wf_node *smooth = wf_add(x, wf_sub(wf_slice(wide, 0, 0, -2, 1), wf_slice(wide, 0, 2, INT64_MAX, 1)));
+        wf_node *total = wf_sum(wf_mul(x, smooth), AXES(0), false);
+        totals = wf_add(wf_mul(totals, WEAK_INT(3)), total);
+        x = wf_add(x, wf_mul(total, smooth));
+    }
+    trial_output(t, totals, EXACT, "the totals");
+    trial_assign(t, start, x, EXACT);
+    trial_check(t, device);
+}

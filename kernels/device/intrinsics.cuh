@@ -32,6 +32,8 @@ INLINE f32 max_f32(f32 a, f32 b) {
     return a;
 }
 
+INLINE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 INLINE u8 *shared_memory() {
     extern __shared__ __align__(128) u8 bytes[];
     return bytes;

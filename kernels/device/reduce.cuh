@@ -2,7 +2,7 @@
  * blocks. All end with the same bits, since `combine` commutes and the order is fixed.
  *
  * Within a warp, threads exchange by shuffles. Each warp then posts its result to every block of the
- * cluster, and after one barrier all collect. Slots are never reused, so that barrier is the only one. */
+ * cluster, and all collect once those have arrived. Slots are never reused, so that is the only wait. */
 template <int WIDTH, int STRIDE, int THREADS, int CLUSTER> struct team {
     enum {
         ROWS = THREADS / WIDTH,
@@ -27,14 +27,13 @@ template <int WIDTH, int STRIDE, int THREADS, int CLUSTER> struct team {
     }
 
     /* `slots` has POSTS * ROWS entries. */
-    template <typename T> INLINE void post(T value, T *slots, int rank) {
-        T *slot = slots + (rank * WARPS + member() / IN_WARP) * ROWS + row();
-        if constexpr (CLUSTER == 1) {
-            if (member() % IN_WARP == 0) *slot = value;
-        } else {
-            for (int to = member() % IN_WARP; to < CLUSTER; to += IN_WARP)
-                *in_cluster_block(slot, to) = value;
-        }
+    template <typename T, typename S> INLINE void post(T value, S *slots) {
+        if (member() % IN_WARP == 0) slots[member() / IN_WARP * ROWS + row()] = value;
+    }
+
+    template <typename T, typename S, typename M> INLINE void post(T value, S *slots, int rank, M mailbox) {
+        S *slot = slots + (rank * WARPS + member() / IN_WARP) * ROWS + row();
+        for (int to = member() % IN_WARP; to < CLUSTER; to += IN_WARP) mailbox.send(slot, to, (S)value);
     }
 
     template <typename T, typename F> INLINE T collect(const T *slots, F combine) {

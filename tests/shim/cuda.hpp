@@ -36,6 +36,7 @@ void shim_undefined(const char *what, unsigned line);
 SHIM_BUILT_IN float rsqrtf(float x) { return (float)(1 / sqrt((double)x)); }
 SHIM_BUILT_IN double rsqrt(double x) { return (double)(1 / sqrtl(x)); }
 SHIM_BUILT_IN int __popc(unsigned bits) { return __builtin_popcount(bits); }
+SHIM_BUILT_IN void prefetch(const void *address) { (void)*(const volatile char *)address; }
 SHIM_BUILT_IN unsigned char *shared_memory() { return shim_shared; }
 
 SHIM_BUILT_IN void __syncthreads() { shim_barrier(); }
