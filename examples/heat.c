@@ -1,7 +1,7 @@
 /* The steady temperature of a plate with cold edges, a heater and a cooler, by conjugate gradients.
  *
  * The solver's vectors are inputs that each run assigns to, so they never leave the device. One run is
- * ten iterations, after which the host reads one number to see whether to go on.
+ * ten iterations, and the device itself repeats that until the error is within the tolerance.
  *
  * usage: heat [DEVICE [PICTURE.ppm]] */
 #include <math.h>
@@ -9,6 +9,7 @@
 #include "example.h"
 
 enum { SIDE = 256, ITERATIONS_PER_RUN = 10, MOST_RUNS = 500 };
+static const double TOLERANCE = 1e-8;
 static const int64_t shape[] = {SIDE, SIDE};
 
 static double heat_in[SIDE][SIDE], temperature[SIDE][SIDE];
@@ -44,7 +45,7 @@ static wf_plan *compile_solver(wf_device *device) {
     wf_assign(solution, x);
     wf_assign(residual, r);
     wf_assign(direction, d);
-    wf_output(g, "error", wf_sqrt(error));
+    wf_output(g, "unsolved", wf_gt(wf_sqrt(error), wf_scalar(g, TOLERANCE)));
 
     wf_plan *plan = checked(wf_compile(g, device, NULL));
     wf_graph_free(g);
@@ -106,12 +107,10 @@ int main(int argc, char **argv) {
     check(wf_tensor_write(wf_plan_tensor(plan, "residual"), heat_in, sizeof heat_in));
     check(wf_tensor_write(wf_plan_tensor(plan, "direction"), heat_in, sizeof heat_in));
 
-    double start = seconds_now(), error = INFINITY;
-    int runs = 0;
-    for (; error > 1e-8 && runs < MOST_RUNS; runs++) {
-        check(wf_plan_run(plan));
-        check(wf_tensor_read(wf_plan_tensor(plan, "error"), &error, sizeof error));
-    }
+    double start = seconds_now();
+    check(wf_plan_loop(plan, MOST_RUNS, "unsolved"));
+    int runs = (int)wf_plan_loop_count(plan);
+    if (runs < 0) fail();
     printf("%d iterations in %.1f ms, with %d kernels for every %d\n", runs * ITERATIONS_PER_RUN,
            1e3 * (seconds_now() - start), wf_plan_kernel_count(plan), ITERATIONS_PER_RUN);
 

@@ -2,6 +2,7 @@
  *
  * A result that cannot be recorded spoils the graph, so that checking wf_compile alone is enough. */
 #include "graph/build.h"
+#include "graph/stored.h"
 
 /* The graph's own copy of a name that nothing has yet. */
 static const char *claim_name(wf_graph *graph, const char *name) {
@@ -31,6 +32,7 @@ static bool set_strides(wf_graph *graph, wf_node *model, const int64_t *strides)
 
 wf_node *wf_input_strided(wf_graph *owner, const char *name, wf_dtype dtype, int32_t rank,
                           const int64_t *dims, const int64_t *strides) {
+    if (wf_stored_type_of(dtype)) return wf_stored_input(owner, name, dtype, rank, dims, strides);
     WF_CALL_SCOPE = wf_call_open("input", owner);
     wf_shape shape;
     if (!graph || !wf_check_dtype(graph, dtype, WF_KINDS_ANY) || !wf_read_shape(graph, &shape, rank, dims))
@@ -63,7 +65,7 @@ wf_status wf_output(wf_graph *owner, const char *name, wf_node *value) {
 }
 
 static bool add_assignment(wf_graph *graph, wf_node *input, wf_node *value) {
-    if (!input) return false;
+    if (!input || !wf_stored_assignment(&input, &value)) return false;
     if (input->op != WF_OP_INPUT) return wf_refuse(graph, "only an input can be assigned to");
     const char *name = input->as.input.name;
     if (!value->weak && value->dtype != input->dtype)

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "graph/finite.h"
+#include "graph/stored.h"
 
 /* wf_assign(NULL, NULL) cannot tell which graph it spoils. Such calls are counted, and a graph is spoilt
  * if there has been one since it failed. */
@@ -147,6 +148,9 @@ bool wf_check_optional(wf_graph *graph, wf_node *operand) {
 }
 
 bool wf_check_dtype(wf_graph *graph, wf_dtype dtype, wf_kind kinds) {
+    if (wf_stored_type_of(dtype))
+        return wf_refuse(graph, "%s is only for storage, so use its compute type and cast",
+                         wf_dtype_name(dtype));
     if (dtype < 0 || dtype >= WF_DTYPE_COUNT) return wf_refuse(graph, "%d is not an element type", dtype);
     if (wf_dtype_kind(dtype) & kinds) return true;
     const char *wanted = kinds == WF_KIND_FLOAT  ? "a float type"

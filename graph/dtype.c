@@ -1,7 +1,7 @@
 /* The table of element types, and the type in which two of them meet. */
 #include <weft/ops.h>
 
-#include "base/error.h"
+#include "graph/stored.h"
 
 typedef struct dtype_info {
     const char *name;
@@ -21,14 +21,26 @@ static const dtype_info dtypes[WF_DTYPE_COUNT] = {
 
 static dtype_info look_up(wf_dtype dtype) {
     if (dtype >= 0 && dtype < WF_DTYPE_COUNT) return dtypes[dtype];
+    const wf_stored_type *stored = wf_stored_type_of(dtype);
+    if (stored) return (dtype_info){stored->name, stored->size, 0};
     wf_fail(WF_ERROR_ARGUMENT, "%d is not an element type", dtype);
     return (dtype_info){0};
 }
 
 int32_t wf_dtype_size(wf_dtype dtype) { return look_up(dtype).size; }
-int32_t wf_dtype_alignment(wf_dtype dtype) { return look_up(dtype).size; }
 const char *wf_dtype_name(wf_dtype dtype) { return look_up(dtype).name; }
-wf_kind wf_dtype_kind(wf_dtype dtype) { return look_up(dtype).kind; }
+
+int32_t wf_dtype_alignment(wf_dtype dtype) {
+    const wf_stored_type *stored = wf_stored_type_of(dtype);
+    return stored ? stored->alignment : look_up(dtype).size;
+}
+
+wf_kind wf_dtype_kind(wf_dtype dtype) {
+    if (dtype >= 0 && dtype < WF_DTYPE_COUNT) return dtypes[dtype].kind;
+    const char *name = wf_dtype_name(dtype);
+    if (name) wf_fail(WF_ERROR_ARGUMENT, "%s is a storage type, and has no kind", name);
+    return 0;
+}
 
 wf_dtype wf_promote_types(wf_dtype a, wf_dtype b) {
     if (!wf_dtype_kind(a) || !wf_dtype_kind(b)) return -1;

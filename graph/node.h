@@ -153,10 +153,17 @@ typedef struct wf_sink {
     wf_node *input; /* NULL for an output */
 } wf_sink;
 
+/* An input or an output whose nodes are the words of a registered type. */
+typedef struct wf_stored_tensor {
+    const char *name;
+    wf_dtype dtype;
+} wf_stored_tensor;
+
 struct wf_graph {
     wf_arena arena;
     WF_ARRAY(wf_node *) nodes; /* by id */
     WF_ARRAY(wf_sink) sinks;
+    WF_ARRAY(wf_stored_tensor) stored;
     struct wf_builder *builder; /* the state of construction, private to graph/ */
 };
 

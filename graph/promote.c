@@ -4,6 +4,7 @@
 
 #include "graph/build.h"
 #include "graph/element.h"
+#include "graph/stored.h"
 
 bool wf_all_weak(int32_t count, wf_node *const *operands) {
     for (int i = 0; i < count; i++)
@@ -60,6 +61,7 @@ bool wf_literal_fits(const wf_node *literal, wf_dtype dtype) {
 
 wf_node *wf_cast(wf_node *x, wf_dtype dtype) {
     WF_CALL(x);
+    if (graph && wf_stored_type_of(dtype)) return wf_stored_cast(x, dtype);
     if (!graph || !wf_check_dtype(graph, dtype, WF_KINDS_ANY)) return NULL;
     if (x->op != WF_OP_LITERAL) return wf_make_cast(wf_strong(x), dtype);
     bool integers = wf_dtype_kind(x->dtype) & WF_KINDS_INTEGER && wf_dtype_kind(dtype) & WF_KINDS_INTEGER;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "graph/build.h"
+#include "graph/stored.h"
 
 typedef struct copier {
     const wf_graph *source;
@@ -69,6 +70,8 @@ static bool copy_sinks(copier *job) {
         if (sink->input) moved.input = job->nodes[sink->input->id];
         if (!moved.name || !WF_PUSH(&copy->arena, copy->sinks, moved)) return false;
     }
+    WF_EACH (stored, job->source->stored)
+        if (!wf_note_stored(copy, stored->name, stored->dtype)) return false;
     return true;
 }
 

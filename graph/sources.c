@@ -5,6 +5,7 @@
 
 #include "graph/build.h"
 #include "graph/element.h"
+#include "graph/stored.h"
 
 /* A constant's data, which lasts until the last graph that has a node for it is freed. */
 typedef struct shared_data {
@@ -92,6 +93,7 @@ static wf_node *stored_constant(wf_graph *graph, wf_node *model, const void *dat
 
 wf_node *wf_constant(wf_graph *owner, wf_dtype dtype, int32_t rank, const int64_t *dims, const void *data,
                      size_t bytes) {
+    if (wf_stored_type_of(dtype)) return wf_stored_constant_of(owner, dtype, rank, dims, data, bytes);
     WF_CALL_ON(owner);
     wf_shape shape;
     if (!graph || !wf_check_dtype(graph, dtype, WF_KINDS_ANY) || !wf_read_shape(graph, &shape, rank, dims) ||

@@ -9,7 +9,7 @@
 #include "runtime/layout.h"
 
 struct wf_options {
-    bool fuse, replay, fast_math, check_finite;
+    bool fuse, replay, fast_math, check_finite, share_arena;
     int32_t threads;
 };
 
@@ -22,16 +22,27 @@ typedef struct wf_step {
     void **pointers; /* one for each argument; NULL until its tensor is bound, which it is by any run */
     wf_edges after;  /* indices of earlier steps */
     bool stale;
+    uint64_t changed; /* the executable's `changes` when a pointer last changed */
 } wf_step;
 
 typedef struct wf_executable {
+    wf_queue *queue;
     wf_device *device;
     const wf_program *program;
     wf_options options;
     WF_ARRAY(wf_step) steps;
     WF_ARRAY(int32_t) stale; /* the steps whose pointers have changed since they were prepared or run */
-    void *state;             /* the back end's */
+    uint64_t changes;
+    void *state; /* the back end's */
 } wf_executable;
+
+/* Runs that repeat, at least once, while there have been fewer than `most` and the flag is true. */
+typedef struct wf_loop {
+    int64_t most;
+    int64_t *runs;       /* the device's count of them, which starts at zero */
+    const uint8_t *flag; /* may be NULL */
+    int32_t flag_buffer;
+} wf_loop;
 
 /* What an asynchronous device adds. Streams and events are the back end's own handles. */
 typedef struct wf_stream_functions {
@@ -54,6 +65,20 @@ typedef struct wf_stream_functions {
 
     /* Refuses a caller's memory that kernels cannot address. */
     wf_status (*admit)(wf_device *device, const void *memory, bool pinned);
+
+    /* Page-locks a caller's host memory unless the caller has. A lock that is not NULL must be undone. */
+    wf_status (*lock)(wf_device *device, void *memory, size_t bytes, void **lock);
+    void (*unlock)(wf_device *device, void *lock);
+
+    /* For a caller's streams. `hold` has `ended` called, on any thread, when the captured graph is gone. */
+    wf_status (*admit_stream)(wf_device *device, void *stream);
+    bool (*captured)(wf_device *device, void *stream);
+    wf_status (*hold)(wf_device *device, void *stream, void (*ended)(void *context), void *context);
+
+    /* `capture` adds one run, or a loop unless that is NULL, to the graph that the stream is captured into.
+     */
+    wf_status (*loop)(wf_executable *executable, void *stream, const wf_loop *loop);
+    wf_status (*capture)(wf_executable *executable, void *stream, const wf_loop *loop);
 } wf_stream_functions;
 
 typedef struct wf_backend {
@@ -73,7 +98,9 @@ typedef struct wf_backend {
 
     /* The rest is NULL on the reference device, which has no kernels.
      *
-     * These two run under wf_arena_try. `source` is wf_program_source, or wraps it. */
+     * These three run under wf_arena_try. `machine` tells apart the hardware that binaries are made for, and
+     * needs no compiler. `source` is wf_program_source, or wraps it. */
+    const char *(*machine)(const wf_device *device, wf_arena *arena);
     wf_compiler (*compiler)(const wf_device *device, const wf_target *target, wf_arena *arena);
     void (*source)(const wf_program *program, const int32_t *kernels, int32_t count, wf_text *source);
 

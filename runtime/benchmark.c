@@ -48,12 +48,13 @@ static wf_status keep(trial *self, int32_t index) {
 static wf_status begin(trial *self, wf_plan *plan) {
     *self = (trial){.plan = plan, .keepsakes = calloc((size_t)plan->slots.count + 1, sizeof(keepsake))};
     if (!self->keepsakes) return wf_fail_out_of_memory();
-    wf_status status = WF_OK;
+    wf_status status = wf_queue_check_uncaptured(plan->queue, "time a plan");
     for (int32_t i = 0; i < plan->slots.count && !status; i++) status = keep(self, i);
     if (!status) status = wf_plan_check_bindings(plan);
     if (!status) status = wf_queue_finish(plan->queue);
     if (status || !plan->variant) return status;
     self->executable = &plan->variant->executable;
+    wf_variant_enter(plan->variant);
     if (plan->variant->fault) wf_queue_unwatch(plan->queue, &plan->variant->watch);
     return WF_OK;
 }
@@ -61,6 +62,7 @@ static wf_status begin(trial *self, wf_plan *plan) {
 /* Follows any begin, and gives the first failure of the whole trial. */
 static wf_status end(trial *self, wf_status status) {
     wf_plan *plan = self->plan;
+    if (self->executable) wf_variant_leave(plan->variant);
     for (int32_t i = 0; self->keepsakes && i < plan->slots.count; i++) {
         const keepsake *kept = &self->keepsakes[i];
         wf_status restored =
@@ -84,7 +86,7 @@ static wf_status time_runs(const trial *self, int64_t count, double *seconds) {
     const char *fault;
     double start = now();
     for (int64_t i = 0; i < count && !status; i++)
-        status = self->executable ? wf_executable_run(self->executable, self->plan->queue)
+        status = self->executable ? wf_executable_run(self->executable, self->plan->queue->stream)
                                   : wf_plan_interpret(self->plan, &fault);
     if (!status) status = wf_queue_finish(self->plan->queue);
     *seconds = now() - start;
@@ -156,7 +158,8 @@ static wf_status time_chain(trial self, const wf_step *step, int32_t length, dou
         steps[i] = (wf_step){.launch = step->launch, .function = step->function, .pointers = step->pointers};
         if (i) steps[i].after = (wf_edges){.items = &places[i - 1], .count = 1};
     }
-    wf_executable chain = {.device = self.executable->device,
+    wf_executable chain = {.queue = self.executable->queue,
+                           .device = self.executable->device,
                            .program = self.executable->program,
                            .options = self.executable->options,
                            .steps = {.items = steps, .count = length}};

@@ -14,13 +14,19 @@ static int32_t alignment_of(const wf_form *form, const void *address) {
 static int32_t waste(const wf_plan *plan, const wf_variant *variant) {
     int32_t count = 0;
     for (int32_t i = 0; i < plan->slots.count; i++) {
-        if (variant->alignments[i] > plan->alignments[i]) return -1;
-        count += variant->alignments[i] < plan->alignments[i];
+        if (variant->code->alignments[i] > plan->alignments[i]) return -1;
+        count += variant->code->alignments[i] < plan->alignments[i];
     }
     return count;
 }
 
-static wf_variant *add_variant(wf_plan *plan) {
+static wf_variant *keep_variant(wf_plan *plan, wf_code *code) {
+    wf_variant *variant = wf_variant_new(code, plan->queue, &plan->options);
+    if (variant) plan->variants[plan->variant_count++] = variant;
+    return variant;
+}
+
+static wf_variant *add_variant(wf_plan *plan, const wf_bundle *bundle) {
     /* The last variant assumes nothing, so that no sequence of binds can need another. */
     int32_t *alignments = plan->alignments;
     if (plan->variant_count == WF_MOST_VARIANTS - 1) {
@@ -28,10 +34,8 @@ static wf_variant *add_variant(wf_plan *plan) {
         for (int32_t i = 0; i < plan->slots.count; i++)
             alignments[i] = wf_dtype_alignment(plan->slots.items[i].form.dtype);
     }
-    wf_variant *variant =
-        wf_variant_new(plan->graph, plan->queue, &plan->options, alignments, plan->slots.count);
-    if (variant) plan->variants[plan->variant_count++] = variant;
-    return variant;
+    return keep_variant(plan, wf_code_new(plan->graph, plan->queue->device, &plan->options, alignments,
+                                          plan->slots.count, bundle));
 }
 
 static wf_status choose_variant(wf_plan *plan) {
@@ -43,7 +47,7 @@ static wf_status choose_variant(wf_plan *plan) {
         least = wasted;
         best = plan->variants[i];
     }
-    if (!best && !(best = add_variant(plan))) return wf_last_status();
+    if (!best && !(best = add_variant(plan, NULL))) return wf_last_status();
     if (best != plan->variant)
         for (int32_t i = 0; i < plan->slots.count; i++) wf_variant_point(best, i, plan->addresses[i]);
     plan->variant = best;
@@ -56,12 +60,14 @@ static void mark_unchecked(wf_plan *plan, int32_t index) {
     slot->unchecked = true;
 }
 
-wf_status wf_plan_start_binding(wf_plan *plan) {
+wf_status wf_plan_start_binding(wf_plan *plan, wf_code *code, const wf_bundle *bundle) {
     for (int32_t i = 0; i < plan->slots.count; i++) {
         plan->alignments[i] = alignment_of(&plan->slots.items[i].form, NULL);
         mark_unchecked(plan, i);
     }
-    return choose_variant(plan);
+    if (!plan->queue->device->backend->compiler) return WF_OK;
+    plan->variant = code ? keep_variant(plan, wf_code_retain(code)) : add_variant(plan, bundle);
+    return plan->variant ? WF_OK : wf_last_status();
 }
 
 static wf_status check_fit(const wf_plan *plan, const wf_slot *slot, const wf_tensor *tensor) {

@@ -24,6 +24,9 @@ typedef struct wf_compiler {
  * argument "-" stands for the source, and "-o" and a file are added: {"cc", "-shared", "-xc", "-", NULL}. */
 wf_compiler wf_host_compiler(wf_arena *arena, const char *const *command);
 
+/* All that -march=native goes by. */
+const char *wf_host_processor(wf_arena *arena);
+
 /* NVRTC, making a cubin; `architecture` is 90 for sm_90. Only where WF_CUDA is 1. */
 wf_compiler wf_nvrtc_compiler(wf_arena *arena, int32_t architecture, bool fast_math);
 

@@ -54,6 +54,11 @@ static void deallocate(wf_device *device, void *memory, bool pinned) {
     free(memory);
 }
 
+static const char *machine(const wf_device *device, wf_arena *arena) {
+    (void)device;
+    return wf_host_processor(arena);
+}
+
 /* Never -ffast-math, which would switch the whole process to flushing denormals. Linking is twice as
  * quick without libc, which the process has loaded anyway. */
 static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
@@ -138,6 +143,7 @@ const wf_backend wf_cpu_backend = {
     .open = open_cpu,
     .allocate = allocate,
     .deallocate = deallocate,
+    .machine = machine,
     .compiler = choose_compiler,
     .source = wf_program_source,
     .load = load,

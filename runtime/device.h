@@ -21,6 +21,7 @@ typedef struct wf_watch {
 struct wf_queue {
     wf_device *device;
     void *stream;
+    bool borrowed;             /* the stream is the caller's */
     uint64_t serial;           /* never reused on the device */
     wf_queue *next;            /* under the device's lock */
     atomic_int references;     /* the default queue uses its device's */
@@ -33,6 +34,11 @@ struct wf_queue {
     wf_watch *watches;
     char fault[512]; /* the op that is yet to be reported, if any */
     wf_pool pool;
+
+    /* Held through each run in the shared arena. */
+    pthread_mutex_t arena_lock;
+    wf_tensor *arena;
+    int32_t arena_users;
 };
 
 enum { WF_CONSTANT_BUCKETS = 256 };
@@ -56,6 +62,8 @@ struct wf_device {
     pthread_mutex_t lock; /* for the rest, and for every storage's guests */
     wf_queue *queues;     /* the default one included */
     uint64_t queue_serial;
+    wf_allocator allocator;
+    atomic_bool has_allocator; /* may be read without the lock */
     struct wf_module *modules;
     struct wf_stored_constant *constants[WF_CONSTANT_BUCKETS];
 };
@@ -83,6 +91,16 @@ wf_status wf_queue_start(wf_queue *queue, wf_device *device, int32_t priority);
 void wf_queue_end(wf_queue *queue);
 wf_queue *wf_queue_retain(wf_queue *queue);
 void wf_queue_release(wf_queue *queue);
+
+static inline bool wf_queue_is_captured(const wf_queue *queue) {
+    return queue->borrowed && queue->device->backend->streams->captured(queue->device, queue->stream);
+}
+
+/* Refuses what must happen now, and so cannot become part of a caller's graph. */
+wf_status wf_queue_check_uncaptured(const wf_queue *queue, const char *action);
+
+/* Calls the releases that were waiting for a caller's graph to end, if it has. */
+void wf_release_ended_holds(void);
 
 /* The live queue with that serial, or NULL. Hold the device's lock. */
 wf_queue *wf_queue_find(const wf_device *device, uint64_t serial);

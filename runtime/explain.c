@@ -27,7 +27,7 @@ int64_t wf_plan_traffic_bytes(const wf_plan *plan) {
 
 int64_t wf_plan_arena_bytes(const wf_plan *plan) {
     if (WF_MISSING(plan)) return -1;
-    return plan->variant ? plan->variant->layout.arena_bytes : 0;
+    return plan->variant ? plan->variant->code->layout.arena_bytes : 0;
 }
 
 typedef struct report {
@@ -96,7 +96,7 @@ static void explain_launch(report *self, int32_t index) {
     const wf_launch *launch = &variant->program->launches.items[index];
     wf_text *text = &self->text;
     wf_text_printf(text, "\nlaunch %d: %s", index, launch_name(variant->program, launch));
-    const wf_edges *after = &variant->layout.after[index];
+    const wf_edges *after = &variant->code->layout.after[index];
     for (int32_t i = after->count - 1; i >= 0; i--)
         wf_text_printf(text, "%s %d", i == after->count - 1 ? ", after" : "", after->items[i]);
     if (self->microseconds)

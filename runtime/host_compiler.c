@@ -72,8 +72,8 @@ static wf_status compile(const wf_compiler *compiler, const char *source, wf_bin
     return status;
 }
 
-/* All that -march=native goes by. */
-static void describe_processor(wf_text *text) {
+const char *wf_host_processor(wf_arena *arena) {
+    wf_text *text = &(wf_text){.arena = arena};
     wf_text_printf(text, " %lx", getauxval(AT_HWCAP2));
 #ifdef __x86_64__
     static const unsigned leaves[][2] = {{0, 0}, {1, 0}, {7, 0}, {7, 1}, {13, 0}, {0x80000001, 0}};
@@ -86,6 +86,7 @@ static void describe_processor(wf_text *text) {
 #else
     wf_text_printf(text, " %lx", getauxval(AT_HWCAP));
 #endif
+    return wf_text_string(text);
 }
 
 wf_compiler wf_host_compiler(wf_arena *arena, const char *const *command) {
@@ -101,10 +102,8 @@ wf_compiler wf_host_compiler(wf_arena *arena, const char *const *command) {
         wf_arena_throw(arena, wf_fail(WF_ERROR_COMPILER, "CPU kernels need a compiler, and %s is not in PATH",
                                       command[0]));
 
-    wf_text identity = {.arena = arena};
-    wf_text_printf(&identity, "%s", file);
-    describe_processor(&identity);
-    wf_compiler compiler = {.identity = wf_text_string(&identity), .compile = compile};
+    wf_compiler compiler = {.identity = wf_format(arena, "%s%s", file, wf_host_processor(arena)),
+                            .compile = compile};
     WF_PUSH(arena, compiler.arguments, path);
     while (*++command) WF_PUSH(arena, compiler.arguments, *command);
     if (compiler.arguments.count > MOST_ARGUMENTS)

@@ -23,6 +23,7 @@ enum {
 typedef struct wf_module {
     struct wf_module *next;
     wf_digest key;
+    wf_binary binary;
     void *handle;
     int32_t users;
 } wf_module;
@@ -46,6 +47,8 @@ typedef struct build {
     const wf_program *program;
     wf_arena arena;
     wf_compiler compiler;
+    const wf_bundle *bundle;
+    int32_t *unit_of; /* by kernel */
     unit *units;
     int32_t count;
 } build;
@@ -82,23 +85,39 @@ static void deal_kernels(build *self) {
         unit *lightest = self->units;
         for (int32_t other = 1; other < self->count; other++)
             if (self->units[other].cost < lightest->cost) lightest = &self->units[other];
-        WF_PUSH(&self->arena, lightest->kernels, kernels[i].kernel);
+        self->unit_of[kernels[i].kernel] = (int32_t)(lightest - self->units);
         lightest->cost += kernels[i].cost;
     }
 }
 
-static void write_units(void *context) {
-    build *self = context;
-    const wf_backend *backend = self->device->backend;
-    self->compiler = backend->compiler(self->device, &self->program->target, &self->arena);
-    deal_kernels(self);
+static void write_units(build *self, const int32_t *unit_of) {
+    for (int32_t i = 0; i < self->program->kernels.count; i++)
+        WF_PUSH(&self->arena, self->units[unit_of[i]].kernels, i);
     for (unit *each = self->units; each < self->units + self->count; each++) {
         wf_text source = {.arena = &self->arena};
-        backend->source(self->program, each->kernels.items, each->kernels.count, &source);
+        self->device->backend->source(self->program, each->kernels.items, each->kernels.count, &source);
         each->compiler = &self->compiler;
         each->source = wf_text_string(&source);
         each->key = wf_cache_key(each->compiler, each->source);
     }
+}
+
+static void write_units_to_compile(void *context) {
+    build *self = context;
+    self->compiler = self->device->backend->compiler(self->device, &self->program->target, &self->arena);
+    deal_kernels(self);
+    write_units(self, self->unit_of);
+}
+
+/* The version stands for the compiler's flags. */
+static void write_bundled_units(void *context) {
+    build *self = context;
+    self->compiler.identity =
+        wf_format(&self->arena, "weft %s %d %s", WF_VERSION, self->program->target.fast_math,
+                  self->device->backend->machine(self->device, &self->arena));
+    self->count = self->bundle->count;
+    self->units = WF_NEW(&self->arena, unit, self->count);
+    write_units(self, self->bundle->unit_of.items);
 }
 
 static wf_module *find_module(wf_device *device, wf_digest key) {
@@ -110,16 +129,22 @@ static wf_module *find_module(wf_device *device, wf_digest key) {
     return module;
 }
 
-static wf_module *load_module(wf_device *device, const unit *compiled) {
+/* The module takes the unit's binary. */
+static wf_module *load_module(wf_device *device, unit *compiled) {
     if (compiled->status) return wf_fail(compiled->status, "%s", compiled->error), NULL;
     wf_module *module = malloc(sizeof *module);
     if (!module) return wf_fail_out_of_memory(), NULL;
     void *handle = device->backend->load(device, &compiled->binary);
     if (!handle) return free(module), NULL;
     pthread_mutex_lock(&device->lock);
-    *module = (wf_module){.next = device->modules, .key = compiled->key, .handle = handle, .users = 1};
+    *module = (wf_module){.next = device->modules,
+                          .key = compiled->key,
+                          .binary = compiled->binary,
+                          .handle = handle,
+                          .users = 1};
     device->modules = module;
     pthread_mutex_unlock(&device->lock);
+    compiled->binary.bytes = NULL;
     return module;
 }
 
@@ -145,7 +170,7 @@ static void compile_missing(build *self, const wf_modules *modules) {
         if (self->units[i].threaded) pthread_join(self->units[i].thread, NULL);
 }
 
-static wf_status link_unit(build *self, const unit *each, wf_module **module, void **functions) {
+static wf_status link_unit(build *self, unit *each, wf_module **module, void **functions) {
     if (!*module && !(*module = load_module(self->device, each))) return wf_last_status();
     WF_EACH (kernel, each->kernels) {
         const char *name = self->program->kernels.items[*kernel].name;
@@ -155,19 +180,62 @@ static wf_status link_unit(build *self, const unit *each, wf_module **module, vo
     return WF_OK;
 }
 
-wf_status wf_modules_load(wf_modules *modules, wf_device *device, const wf_program *program,
-                          void **functions) {
+static wf_status link_units(build *self, wf_modules *modules, void **functions) {
+    wf_status status = WF_OK;
+    for (int32_t i = 0; i < self->count; i++) {
+        if (!status) status = link_unit(self, &self->units[i], &modules->items[i], functions);
+        free(self->units[i].binary.bytes);
+    }
+    return status;
+}
+
+wf_status wf_modules_load(wf_modules *modules, wf_device *device, const wf_program *program, void **functions,
+                          int32_t *unit_of) {
     if (!program->kernels.count) return WF_OK;
-    build self = {.device = device, .program = program};
-    wf_status status = wf_arena_try(&self.arena, write_units, &self);
+    build self = {.device = device, .program = program, .unit_of = unit_of};
+    wf_status status = wf_arena_try(&self.arena, write_units_to_compile, &self);
     if (!status) {
         for (int32_t i = 0; i < self.count; i++) modules->items[i] = find_module(device, self.units[i].key);
         compile_missing(&self, modules);
-        for (int32_t i = 0; i < self.count; i++) {
-            if (!status) status = link_unit(&self, &self.units[i], &modules->items[i], functions);
-            free(self.units[i].binary.bytes);
-        }
+        status = link_units(&self, modules, functions);
     }
+    wf_arena_free(&self.arena);
+    return status;
+}
+
+static void copy_binary(unit *self, const wf_binary *binary) {
+    self->binary = (wf_binary){malloc(binary->size), binary->size};
+    if (self->binary.bytes)
+        memcpy(self->binary.bytes, binary->bytes, binary->size);
+    else
+        self->status = WF_ERROR_MEMORY;
+}
+
+bool wf_modules_unbundle(wf_modules *modules, wf_device *device, const wf_program *program, void **functions,
+                         const wf_bundle *bundle) {
+    build self = {.device = device, .program = program, .bundle = bundle};
+    bool usable = bundle->unit_of.count == program->kernels.count &&
+                  !wf_arena_try(&self.arena, write_bundled_units, &self);
+    for (int32_t i = 0; usable && i < self.count; i++)
+        usable = !memcmp(&self.units[i].key, &bundle->units[i].key, sizeof(wf_digest));
+    for (int32_t i = 0; usable && i < self.count; i++)
+        if (!(modules->items[i] = find_module(device, self.units[i].key)))
+            copy_binary(&self.units[i], &bundle->units[i].binary);
+    /* An older driver or C library may yet refuse them. */
+    usable = usable && !link_units(&self, modules, functions);
+    if (!usable) wf_modules_release(modules, device);
+    wf_arena_free(&self.arena);
+    return usable;
+}
+
+wf_status wf_modules_bundle(const wf_modules *modules, wf_device *device, const wf_program *program,
+                            wf_bundle *bundle) {
+    for (bundle->count = 0; bundle->count < WF_MOST_MODULES && modules->items[bundle->count];)
+        bundle->count++;
+    build self = {.device = device, .program = program, .bundle = bundle};
+    wf_status status = wf_arena_try(&self.arena, write_bundled_units, &self);
+    for (int32_t i = 0; !status && i < self.count; i++)
+        bundle->units[i] = (struct wf_bundled_unit){self.units[i].key, modules->items[i]->binary};
     wf_arena_free(&self.arena);
     return status;
 }
@@ -188,6 +256,7 @@ static void unload_idle(wf_device *device, int32_t keep) {
     for (wf_module *next; evicted; evicted = next) {
         next = evicted->next;
         device->backend->unload(device, evicted->handle);
+        free(evicted->binary.bytes);
         free(evicted);
     }
 }

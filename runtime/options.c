@@ -40,6 +40,12 @@ wf_status wf_options_set_check_finite(wf_options *options, bool check_finite) {
     return WF_OK;
 }
 
+wf_status wf_options_set_share_arena(wf_options *options, bool share_arena) {
+    if (WF_MISSING(options)) return WF_ERROR_ARGUMENT;
+    options->share_arena = share_arena;
+    return WF_OK;
+}
+
 wf_status wf_options_set_threads(wf_options *options, int32_t threads) {
     if (WF_MISSING(options)) return WF_ERROR_ARGUMENT;
     if (threads < 0 || threads > MOST_THREADS)

@@ -1,11 +1,11 @@
-/* A plan's life: compiling it, running it, listing its tensors and freeing it. */
+/* A plan's life: compiling it, listing its tensors and freeing it. */
 #include "runtime/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "graph/finite.h"
-#include "graph/reference.h"
+#include "runtime/ranges.h"
 
 static void add_slot(wf_plan *plan, const char *name, wf_role role, const wf_node *node,
                      const int64_t *strides) {
@@ -14,6 +14,17 @@ static void add_slot(wf_plan *plan, const char *name, wf_role role, const wf_nod
         wf_arena_throw(&plan->arena, wf_fail(WF_ERROR_ARGUMENT, "\"%s\": %s", name, wf_last_error()));
     if (role != WF_ROLE_INPUT) WF_PUSH(&plan->arena, plan->written, plan->slots.count);
     WF_PUSH(&plan->arena, plan->slots, slot);
+}
+
+static const char *make_label(wf_plan *plan) {
+    enum { MOST_NAMES = 3 };
+    wf_text label = {.arena = &plan->arena};
+    wf_text_printf(&label, "run");
+    /* Outputs are last, and say more than state does. */
+    for (int32_t i = 0; i < plan->written.count && i < MOST_NAMES; i++)
+        wf_text_printf(&label, "%s %s", i ? "," : "",
+                       plan->slots.items[plan->written.items[plan->written.count - 1 - i]].name);
+    return wf_text_string(&label);
 }
 
 static void make_slots(void *context) {
@@ -34,21 +45,28 @@ static void make_slots(void *context) {
 
     WF_EACH (slot, plan->slots)
         *wf_table_slot(&plan->arena, &plan->names, slot->name, strlen(slot->name)) = slot;
+    WF_EACH (stored, graph->stored) {
+        int32_t index = wf_plan_tensor_index(plan, stored->name);
+        if (index < 0 || wf_form_from_words(&plan->slots.items[index].form, stored->dtype))
+            wf_arena_throw(&plan->arena, WF_ERROR_ARGUMENT);
+    }
+    plan->label = make_label(plan);
     plan->unchecked.items = WF_NEW(&plan->arena, int32_t, plan->slots.count);
     plan->addresses = WF_NEW(&plan->arena, void *, plan->slots.count);
     plan->reaches = WF_NEW(&plan->arena, wf_reach, plan->slots.count);
     plan->alignments = WF_NEW(&plan->arena, int32_t, plan->slots.count);
 }
 
-/* Takes the graph, which may be NULL from a failure. */
-static wf_plan *compile_copy(wf_graph *copy, wf_queue *queue, const wf_options *options) {
-    if (!copy) return NULL;
+wf_plan *wf_plan_new(wf_graph *graph, wf_queue *queue, const wf_options *options, wf_code *code,
+                     const wf_bundle *bundle) {
+    if (!graph) return NULL;
+    WF_RANGE("compile");
     wf_plan *plan = calloc(1, sizeof *plan);
-    if (!plan) return wf_graph_free(copy), wf_fail_out_of_memory(), NULL;
+    if (!plan) return wf_graph_free(graph), wf_fail_out_of_memory(), NULL;
     plan->queue = wf_queue_retain(queue);
-    plan->graph = copy;
+    plan->graph = graph;
     plan->options = options ? *options : wf_default_options;
-    if (wf_arena_try(&plan->arena, make_slots, plan) || wf_plan_start_binding(plan))
+    if (wf_arena_try(&plan->arena, make_slots, plan) || wf_plan_start_binding(plan, code, bundle))
         return wf_plan_free(plan), NULL;
     return plan;
 }
@@ -56,8 +74,8 @@ static wf_plan *compile_copy(wf_graph *copy, wf_queue *queue, const wf_options *
 wf_plan *wf_compile_on(const wf_graph *graph, wf_queue *queue, const wf_options *options) {
     if (WF_MISSING(graph) || WF_MISSING(queue)) return NULL;
     wf_graph *copy = wf_graph_rewrite(graph, NULL, NULL);
-    return compile_copy(options && options->check_finite ? wf_graph_check_finite(copy) : copy, queue,
-                        options);
+    if (options && options->check_finite) copy = wf_graph_check_finite(copy);
+    return wf_plan_new(copy, queue, options, NULL, NULL);
 }
 
 wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_options *options) {
@@ -67,8 +85,9 @@ wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_options *
 
 wf_plan *wf_plan_clone(const wf_plan *plan, wf_queue *queue) {
     if (WF_MISSING(plan)) return NULL;
-    return compile_copy(wf_graph_rewrite(plan->graph, NULL, NULL), queue ? queue : plan->queue,
-                        &plan->options);
+    if (!queue) queue = plan->queue;
+    wf_code *code = plan->variant && queue->device == plan->queue->device ? plan->variants[0]->code : NULL;
+    return wf_plan_new(wf_graph_rewrite(plan->graph, NULL, NULL), queue, &plan->options, code, NULL);
 }
 
 void wf_plan_free(wf_plan *plan) {
@@ -76,6 +95,7 @@ void wf_plan_free(wf_plan *plan) {
     if (plan->variant_count) wf_queue_finish(plan->queue);
     for (int32_t i = 0; i < plan->variant_count; i++) wf_variant_free(plan->variants[i]);
     WF_EACH (slot, plan->slots) wf_tensor_free(slot->tensor);
+    wf_tensor_free(plan->loop_count);
     wf_graph_free(plan->graph);
     wf_arena_free(&plan->arena);
     wf_queue_release(plan->queue);
@@ -84,39 +104,12 @@ void wf_plan_free(wf_plan *plan) {
 
 wf_tensor *wf_eval(const wf_node *node, wf_device *device) {
     if (WF_MISSING(node) || WF_MISSING(device)) return NULL;
-    wf_plan *plan = compile_copy(wf_graph_of_node(node), &device->queue, NULL);
+    wf_plan *plan = wf_plan_new(wf_graph_of_node(node), &device->queue, NULL, NULL, NULL);
     if (!plan) return NULL;
     bool failed = wf_plan_run(plan) || wf_plan_wait(plan);
     wf_tensor *result = failed ? NULL : wf_tensor_retain(plan->slots.items[0].tensor);
     wf_plan_free(plan);
     return result;
-}
-
-wf_status wf_plan_interpret(wf_plan *plan, const char **fault) {
-    return wf_reference_run(plan->graph, plan->addresses, plan->addresses + plan->input_count, fault);
-}
-
-wf_status wf_plan_run(wf_plan *plan) {
-    if (WF_MISSING(plan)) return WF_ERROR_ARGUMENT;
-    wf_status status = plan->unchecked.count ? wf_plan_check_bindings(plan) : WF_OK;
-    if (status) return status;
-    if (plan->variant) return wf_executable_run(&plan->variant->executable, plan->queue);
-
-    const char *fault = NULL;
-    status = wf_plan_interpret(plan, &fault);
-    if (fault) wf_queue_note_fault(plan->queue, fault);
-    return status;
-}
-
-wf_status wf_plan_wait(wf_plan *plan) {
-    return WF_MISSING(plan) ? WF_ERROR_ARGUMENT : wf_queue_wait(plan->queue);
-}
-
-bool wf_plan_done(wf_plan *plan) {
-    if (WF_MISSING(plan)) return true;
-    const wf_queue *queue = plan->queue;
-    const wf_stream_functions *streams = queue->device->backend->streams;
-    return !streams || streams->idle(queue->device, queue->stream);
 }
 
 wf_queue *wf_plan_queue(const wf_plan *plan) { return WF_MISSING(plan) ? NULL : plan->queue; }

@@ -40,10 +40,19 @@ struct wf_plan {
 
     wf_variant *variants[WF_MOST_VARIANTS];
     int32_t variant_count;
+
+    wf_tensor *loop_count; /* made by the first loop */
+    bool has_looped;
+    const char *label; /* for profilers: the names of what it writes */
 };
 
-/* Starts a plan's binding, with no tensors, and compiles its first variant. */
-wf_status wf_plan_start_binding(wf_plan *plan);
+/* Takes the graph, which may be NULL from a failure. The plan shares `code` unless that is NULL, and
+ * otherwise uses `bundle` as wf_code_new does. */
+wf_plan *wf_plan_new(wf_graph *graph, wf_queue *queue, const wf_options *options, wf_code *code,
+                     const wf_bundle *bundle);
+
+/* Starts a plan's binding, with no tensors, and makes its first variant. */
+wf_status wf_plan_start_binding(wf_plan *plan, wf_code *code, const wf_bundle *bundle);
 
 /* Makes the changed bindings ready for a run, or refuses them. */
 wf_status wf_plan_check_bindings(wf_plan *plan);

@@ -7,11 +7,15 @@
 #include "graph/finite.h"
 #include "runtime/device.h"
 
+#define PER_THREAD_STREAM ((void *)2)
+#define ALL_STREAMS ((void *)-1)
+
 typedef struct wf_fence {
     struct wf_fence *next;
     wf_storage *storage;
     uint64_t enqueued; /* passed once the queue's `finished` reaches this */
     void *event;       /* recorded unless the fence before has the same count */
+    bool unmarked;     /* made during a capture, which has no real events, so only a wait passes it */
 } wf_fence;
 
 static bool is_default(const wf_queue *queue) { return queue == &queue->device->queue; }
@@ -22,11 +26,14 @@ static atomic_int *references(wf_queue *queue) {
 
 wf_status wf_queue_start(wf_queue *queue, wf_device *device, int32_t priority) {
     const wf_stream_functions *streams = device->backend->streams;
-    wf_status status = streams ? streams->create(device, priority, &queue->stream) : WF_OK;
+    wf_status status =
+        streams && !queue->borrowed ? streams->create(device, priority, &queue->stream) : WF_OK;
     if (status) return status;
     queue->device = device;
     queue->references = 1;
     pthread_mutex_init(&queue->lock, NULL);
+    /* A release callback, called while a plan is being timed, may free another plan. */
+    queue->arena_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_lock(&device->lock);
     queue->serial = ++device->queue_serial;
     queue->next = device->queues;
@@ -53,18 +60,33 @@ void wf_queue_end(wf_queue *queue) {
             free(fence);
         }
         if (queue->link) streams->forget(device, queue->link);
-        streams->destroy(device, queue->stream);
+        if (!queue->borrowed) streams->destroy(device, queue->stream);
     }
     pthread_mutex_destroy(&queue->lock);
+    pthread_mutex_destroy(&queue->arena_lock);
 }
 
-wf_queue *wf_queue_new(wf_device *device, int32_t priority) {
-    if (WF_MISSING(device)) return NULL;
+static wf_queue *make_queue(wf_device *device, int32_t priority, bool borrowed, void *stream) {
     wf_queue *queue = calloc(1, sizeof *queue);
     if (!queue) return wf_fail_out_of_memory(), NULL;
+    queue->borrowed = borrowed;
+    queue->stream = stream;
     if (wf_queue_start(queue, device, priority)) return free(queue), NULL;
     atomic_fetch_add(&device->references, 1);
     return queue;
+}
+
+wf_queue *wf_queue_new(wf_device *device, int32_t priority) {
+    return WF_MISSING(device) ? NULL : make_queue(device, priority, false, NULL);
+}
+
+wf_queue *wf_queue_wrap(wf_device *device, void *stream) {
+    if (WF_MISSING(device)) return NULL;
+    const wf_stream_functions *streams = device->backend->streams;
+    if (!streams) return wf_queue_new(device, 0);
+    if (stream == PER_THREAD_STREAM)
+        return wf_fail(WF_ERROR_ARGUMENT, "a queue is one stream, and the per-thread stream is many"), NULL;
+    return streams->admit_stream(device, stream) ? NULL : make_queue(device, 0, true, stream);
 }
 
 wf_queue *wf_queue_retain(wf_queue *queue) {
@@ -113,9 +135,21 @@ void *wf_queue_stream(const wf_queue *queue) { return WF_MISSING(queue) ? NULL :
 
 /* Order */
 
+static bool is_captured(const wf_queue *queue, void *stream) {
+    if (stream == queue->stream) return wf_queue_is_captured(queue);
+    return stream != ALL_STREAMS && wf_stream_is_captured(queue->device, stream);
+}
+
+wf_status wf_queue_check_uncaptured(const wf_queue *queue, const char *action) {
+    if (!wf_queue_is_captured(queue)) return WF_OK;
+    return wf_fail(WF_ERROR_ARGUMENT, "cannot %s while the queue's stream is being captured", action);
+}
+
 static wf_status link_streams(wf_queue *queue, void *earlier, void *later) {
     const wf_stream_functions *streams = queue->device->backend->streams;
     if (!streams || earlier == later) return WF_OK;
+    bool from_capture = is_captured(queue, earlier), into_capture = is_captured(queue, later);
+    if (from_capture != into_capture) return into_capture ? streams->wait(queue->device, earlier) : WF_OK;
     pthread_mutex_lock(&queue->lock);
     wf_status status = streams->record(queue->device, earlier, &queue->link);
     if (!status) status = streams->follow(queue->device, later, queue->link);
@@ -130,7 +164,7 @@ wf_status wf_queue_after_stream(wf_queue *queue, void *stream) {
 
 wf_status wf_queue_before_stream(wf_queue *queue, void *stream) {
     if (WF_MISSING(queue)) return WF_ERROR_ARGUMENT;
-    if ((intptr_t)stream == -1)
+    if (stream == ALL_STREAMS)
         return wf_fail(WF_ERROR_ARGUMENT, "only one stream at a time can wait for a queue");
     return link_streams(queue, queue->stream, stream);
 }
@@ -148,11 +182,13 @@ wf_status wf_queue_after(wf_queue *queue, wf_queue *earlier) {
 static bool add_fence(wf_queue *queue, wf_storage *storage, uint64_t enqueued) {
     if (!queue->spare_fences && !(queue->spare_fences = calloc(1, sizeof(wf_fence)))) return false;
     wf_fence *fence = queue->spare_fences, *last = queue->oldest_fence ? queue->newest_fence : NULL;
-    bool shared = last && last->enqueued == enqueued;
-    if (!shared && queue->device->backend->streams->record(queue->device, queue->stream, &fence->event))
+    bool shared = last && last->enqueued == enqueued, unmarked = !shared && wf_queue_is_captured(queue);
+    if (!shared && !unmarked &&
+        queue->device->backend->streams->record(queue->device, queue->stream, &fence->event))
         return false;
     queue->spare_fences = fence->next;
-    *fence = (wf_fence){.storage = storage, .enqueued = enqueued, .event = fence->event};
+    *fence =
+        (wf_fence){.storage = storage, .enqueued = enqueued, .event = fence->event, .unmarked = unmarked};
     *(last ? &last->next : &queue->oldest_fence) = queue->newest_fence = fence;
     atomic_fetch_add(&storage->fences, 1);
     return true;
@@ -170,7 +206,8 @@ static wf_storage *pass_fence(wf_queue *queue) {
     wf_fence *fence = queue->oldest_fence;
     if (!fence) return NULL;
     if (fence->enqueued > queue->finished) {
-        if (!queue->device->backend->streams->passed(queue->device, fence->event)) return NULL;
+        if (fence->unmarked || !queue->device->backend->streams->passed(queue->device, fence->event))
+            return NULL;
         queue->finished = fence->enqueued;
     }
     queue->oldest_fence = fence->next;
@@ -180,6 +217,7 @@ static wf_storage *pass_fence(wf_queue *queue) {
 }
 
 void wf_queue_collect(wf_queue *queue) {
+    wf_release_ended_holds();
     for (;;) {
         pthread_mutex_lock(&queue->lock);
         wf_storage *storage = pass_fence(queue);
@@ -193,7 +231,8 @@ wf_status wf_queue_finish(wf_queue *queue) {
     const wf_stream_functions *streams = queue->device->backend->streams;
     if (!streams) return WF_OK;
     uint64_t enqueued = queue->enqueued;
-    wf_status status = streams->wait(queue->device, queue->stream);
+    wf_status status = wf_queue_check_uncaptured(queue, "wait");
+    if (!status) status = streams->wait(queue->device, queue->stream);
     if (status) return status;
     pthread_mutex_lock(&queue->lock);
     if (enqueued > queue->finished) queue->finished = enqueued;

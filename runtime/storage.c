@@ -7,6 +7,7 @@
 
 enum {
     SMALLEST_POWER = 8,
+    CALLERS_ALIGNMENT = 256,
     LARGEST_PINNED = 1 << 22, /* locked pages are too scarce to hoard */
 };
 
@@ -22,7 +23,12 @@ static int32_t size_class(const wf_device *device, size_t *bytes, bool pinned) {
 }
 
 static void destroy(wf_storage *storage, wf_device *device) {
-    if (!storage->foreign) device->backend->deallocate(device, storage->memory, storage->pinned);
+    const wf_allocator *allocator = &storage->allocator;
+    if (allocator->deallocate)
+        allocator->deallocate(allocator->context, storage->memory, storage->bytes);
+    else if (!storage->foreign)
+        device->backend->deallocate(device, storage->memory, storage->pinned);
+    if (storage->lock) device->backend->streams->unlock(device, storage->lock);
     if (storage->release) storage->release(storage->context);
     free(storage);
 }
@@ -76,15 +82,49 @@ static wf_status reclaim(wf_queue *queue) {
     return status;
 }
 
-static wf_storage *allocate(wf_device *device, size_t bytes, int32_t number, bool pinned) {
+static void *ask_for_memory(const wf_storage *model, wf_device *device) {
+    const wf_allocator *allocator = &model->allocator;
+    if (!allocator->allocate) return device->backend->allocate(device, model->bytes, model->pinned);
+    void *memory = allocator->allocate(allocator->context, model->bytes);
+    if (!memory)
+        return wf_fail(WF_ERROR_MEMORY, "the allocator has no %zu bytes to give", model->bytes), NULL;
+    if ((uintptr_t)memory % CALLERS_ALIGNMENT == 0) return memory;
+    wf_fail(WF_ERROR_ARGUMENT, "the allocator gave %p, which is no multiple of %d", memory,
+            CALLERS_ALIGNMENT);
+    allocator->deallocate(allocator->context, memory, model->bytes);
+    return NULL;
+}
+
+static wf_storage *allocate(const wf_storage *model, wf_device *device) {
     wf_storage *storage = malloc(sizeof *storage);
     if (!storage) return wf_fail_out_of_memory(), NULL;
-    void *memory = device->backend->allocate(device, bytes, pinned);
-    if (!memory && !wf_device_each_queue(device, reclaim))
-        memory = device->backend->allocate(device, bytes, pinned);
+    void *memory = ask_for_memory(model, device);
+    if (!memory && !wf_device_each_queue(device, reclaim)) memory = ask_for_memory(model, device);
     if (!memory) return free(storage), NULL;
-    *storage = (wf_storage){.memory = memory, .bytes = bytes, .pinned = pinned, .size_class = number};
+    *storage = *model;
+    storage->memory = memory;
     return storage;
+}
+
+static wf_status drop_pool(wf_queue *queue) { return wf_pool_empty(queue), WF_OK; }
+
+wf_status wf_device_set_allocator(wf_device *device, wf_allocate *allocate, wf_deallocate *deallocate,
+                                  void *context) {
+    if (WF_MISSING(device)) return WF_ERROR_ARGUMENT;
+    if (!allocate != !deallocate) return wf_fail(WF_ERROR_ARGUMENT, "an allocator needs both its functions");
+    pthread_mutex_lock(&device->lock);
+    device->allocator = (wf_allocator){allocate, deallocate, context};
+    device->has_allocator = allocate != NULL;
+    pthread_mutex_unlock(&device->lock);
+    return wf_device_each_queue(device, drop_pool);
+}
+
+static wf_allocator allocator_of(wf_device *device, bool pinned) {
+    if (pinned || !device->has_allocator) return (wf_allocator){0};
+    pthread_mutex_lock(&device->lock);
+    wf_allocator allocator = device->allocator;
+    pthread_mutex_unlock(&device->lock);
+    return allocator;
 }
 
 static wf_storage *hand_out(wf_storage *storage, wf_queue *queue, size_t used) {
@@ -95,11 +135,20 @@ static wf_storage *hand_out(wf_storage *storage, wf_queue *queue, size_t used) {
 }
 
 wf_storage *wf_storage_new(wf_queue *queue, size_t bytes, bool pinned) {
-    size_t rounded = bytes;
-    int32_t number = size_class(queue->device, &rounded, pinned);
-    wf_storage *storage = number < 0 ? NULL : take_from_pool(queue, number, pinned);
-    if (!storage) storage = allocate(queue->device, rounded, number, pinned);
+    wf_storage model = {
+        .bytes = bytes ? bytes : 1, .pinned = pinned, .allocator = allocator_of(queue->device, pinned)};
+    model.size_class = model.allocator.allocate ? -1 : size_class(queue->device, &model.bytes, pinned);
+    wf_storage *storage = model.size_class < 0 ? NULL : take_from_pool(queue, model.size_class, pinned);
+    if (!storage) storage = allocate(&model, queue->device);
     return storage ? hand_out(storage, queue, bytes) : NULL;
+}
+
+static wf_status admit(wf_storage *storage, wf_device *device) {
+    const wf_stream_functions *streams = device->backend->streams;
+    if (!streams || !storage->bytes) return WF_OK;
+    wf_status status =
+        storage->pinned ? streams->lock(device, storage->memory, storage->bytes, &storage->lock) : WF_OK;
+    return status ? status : streams->admit(device, storage->memory, storage->pinned);
 }
 
 wf_storage *wf_storage_wrap(wf_queue *queue, void *memory, size_t bytes, bool pinned, wf_release *release,
@@ -110,9 +159,10 @@ wf_storage *wf_storage_wrap(wf_queue *queue, void *memory, size_t bytes, bool pi
                             .bytes = bytes,
                             .pinned = pinned,
                             .foreign = true,
-                            .release = release,
                             .context = context,
                             .size_class = -1};
+    if (admit(storage, queue->device)) return destroy(storage, queue->device), NULL;
+    storage->release = release;
     return hand_out(storage, queue, bytes);
 }
 

@@ -9,12 +9,21 @@
 #include <stdatomic.h>
 #include <weft/tensor.h>
 
+/* A caller's. All zeros stands for the back end's own. */
+typedef struct wf_allocator {
+    wf_allocate *allocate;
+    wf_deallocate *deallocate;
+    void *context;
+} wf_allocator;
+
 typedef struct wf_storage {
     char *memory;
     size_t bytes, used; /* as allocated, and as asked for */
     bool pinned, foreign;
     wf_release *release; /* of foreign memory; may be NULL */
     void *context;
+    void *lock; /* on foreign pages that weft has pinned */
+    wf_allocator allocator;
 
     atomic_int references, fences;
     wf_queue *queue;  /* retained while there are references */
@@ -33,6 +42,8 @@ typedef struct wf_pool {
 } wf_pool;
 
 wf_storage *wf_storage_new(wf_queue *queue, size_t bytes, bool pinned);
+
+/* Refuses memory that the device cannot address. */
 wf_storage *wf_storage_wrap(wf_queue *queue, void *memory, size_t bytes, bool pinned, wf_release *release,
                             void *context);
 void wf_storage_release(wf_storage *storage);

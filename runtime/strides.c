@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "graph/stored.h"
+
 /* Far beyond any memory, and small enough that sums of a few offsets cannot overflow. */
 static const int64_t MOST_BYTES = INT64_C(1) << 59;
 
@@ -36,6 +38,35 @@ wf_status wf_form_make(wf_form *form, wf_dtype dtype, int32_t rank, const int64_
         return wf_fail(WF_ERROR_ARGUMENT, "a tensor may span at most 2^59 bytes");
     if (empty) form->bytes = form->low = form->high = 0;
     return WF_OK;
+}
+
+wf_status wf_form_to_words(wf_form *form) {
+    const wf_stored_type *type = wf_stored_type_of(form->dtype);
+    if (!type) return WF_OK;
+    int32_t rank = form->shape.rank;
+    int64_t dims[WF_MAX_RANK + 1], strides[WF_MAX_RANK + 1];
+    for (int axis = 0; axis < rank; axis++) {
+        dims[axis] = form->shape.dims[axis];
+        strides[axis] = dims[axis] > 1 ? form->strides[axis] * type->words : 0;
+    }
+    dims[rank] = type->words;
+    strides[rank] = 1;
+    return wf_form_make(form, type->word, rank + (type->words > 1), dims, strides);
+}
+
+wf_status wf_form_from_words(wf_form *form, wf_dtype dtype) {
+    const wf_stored_type *type = wf_stored_type_of(dtype);
+    wf_form words = *form, check;
+    int64_t strides[WF_MAX_RANK];
+    for (int axis = 0; axis < WF_MAX_RANK; axis++) strides[axis] = words.strides[axis] / type->words;
+    wf_status status =
+        wf_form_make(form, dtype, words.shape.rank - (type->words > 1), words.shape.dims, strides);
+    check = *form;
+    if (!status) status = wf_form_to_words(&check);
+    if (status || (wf_form_same_elements(&check, &words) && wf_form_same_strides(&check, &words)))
+        return status;
+    return wf_fail(WF_ERROR_ARGUMENT, "%s is not the words of %s", wf_form_describe(&words).chars,
+                   type->name);
 }
 
 bool wf_form_same_elements(const wf_form *a, const wf_form *b) {

@@ -17,6 +17,10 @@ typedef struct wf_form {
 wf_status wf_form_make(wf_form *form, wf_dtype dtype, int32_t rank, const int64_t *shape,
                        const int64_t *strides);
 
+/* Between elements of a registered type and their words. To words, any other form stays as it is. */
+wf_status wf_form_to_words(wf_form *form);
+wf_status wf_form_from_words(wf_form *form, wf_dtype dtype);
+
 bool wf_form_same_elements(const wf_form *a, const wf_form *b); /* type and shape */
 bool wf_form_same_strides(const wf_form *a, const wf_form *b);  /* given the same shape */
 bool wf_form_is_packed(const wf_form *form);

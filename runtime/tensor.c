@@ -50,6 +50,7 @@ wf_tensor *wf_tensor_of_bytes(wf_queue *queue, int64_t bytes, int32_t flags) {
 }
 
 wf_tensor *wf_tensor_zeros(wf_queue *queue, const wf_form *form) {
+    if (wf_queue_check_uncaptured(queue, "make a tensor of zeros")) return NULL;
     wf_tensor *tensor = allocate(queue, form, false);
     if (!tensor || !form->bytes) return tensor;
     const wf_stream_functions *streams = queue->device->backend->streams;
@@ -75,10 +76,7 @@ wf_tensor *wf_tensor_wrap(wf_queue *queue, void *data, wf_dtype dtype, int32_t r
         wf_form_make(&form, dtype, rank, shape, strides))
         return NULL;
     bool pinned = flags & WF_TENSOR_PINNED;
-    const wf_stream_functions *streams = queue->device->backend->streams;
-    if (form.bytes && (WF_MISSING(data) || check_alignment(data, &form) ||
-                       (streams && streams->admit(queue->device, data, pinned))))
-        return NULL;
+    if (form.bytes && (WF_MISSING(data) || check_alignment(data, &form))) return NULL;
 
     wf_tensor *tensor = new_handle(&form, flags & WF_TENSOR_READ_ONLY);
     if (!tensor) return NULL;

@@ -51,8 +51,7 @@ static wf_node *input_like(wf_graph *graph, const char *name, const wf_form *for
     return wf_input_strided(graph, name, form->dtype, form->shape.rank, form->shape.dims, form->strides);
 }
 
-/* A device's copy engine knows only packed memory, so other strides get a kernel. This one blocks. */
-static wf_status copy_by_kernel(wf_tensor *destination, const wf_tensor *source) {
+static wf_status run_copy(wf_tensor *destination, wf_tensor *source) {
     wf_graph *graph = wf_graph_new();
     if (!graph) return wf_last_status();
     wf_node *to = input_like(graph, "destination", &destination->form);
@@ -61,9 +60,26 @@ static wf_status copy_by_kernel(wf_tensor *destination, const wf_tensor *source)
     wf_graph_free(graph);
     if (!plan) return wf_last_status();
     wf_status status = wf_plan_bind_at(plan, 0, destination);
-    if (!status) status = wf_plan_bind_at(plan, 1, (wf_tensor *)source);
+    if (!status) status = wf_plan_bind_at(plan, 1, source);
     if (!status) status = wf_plan_run(plan);
     wf_plan_free(plan);
+    return status;
+}
+
+static wf_tensor *view_words(const wf_tensor *tensor) {
+    wf_form form = tensor->form;
+    if (wf_form_to_words(&form)) return NULL;
+    return wf_tensor_view((wf_tensor *)tensor, 0, form.dtype, form.shape.rank, form.shape.dims, form.strides);
+}
+
+/* A device's copy engine knows only packed memory, so other strides get a kernel. This one blocks. */
+static wf_status copy_by_kernel(wf_tensor *destination, const wf_tensor *source) {
+    if (wf_queue_check_uncaptured(destination->storage->queue, "copy between layouts"))
+        return WF_ERROR_ARGUMENT;
+    wf_tensor *to = view_words(destination), *from = view_words(source);
+    wf_status status = to && from ? run_copy(to, from) : wf_last_status();
+    wf_tensor_free(to);
+    wf_tensor_free(from);
     return status;
 }
 
@@ -97,7 +113,8 @@ static wf_status copy_packed(wf_queue *queue, void *to, const wf_tensor *source)
 wf_status wf_tensor_write(wf_tensor *tensor, const void *source, size_t bytes) {
     if (WF_MISSING(tensor) || check_bytes(tensor, bytes) || check_writable(tensor)) return WF_ERROR_ARGUMENT;
     if (!bytes) return WF_OK;
-    if (WF_MISSING(source)) return WF_ERROR_ARGUMENT;
+    if (WF_MISSING(source) || wf_queue_check_uncaptured(tensor->storage->queue, "write a tensor"))
+        return WF_ERROR_ARGUMENT;
 
     if (host_can_address(tensor)) {
         wf_form packed = packed_form(&tensor->form);
@@ -117,6 +134,7 @@ wf_status wf_tensor_write(wf_tensor *tensor, const void *source, size_t bytes) {
 /* The elements are there once the tensor's queue has finished. */
 static wf_status start_reading(const wf_tensor *tensor, void *destination) {
     wf_queue *queue = tensor->storage->queue;
+    if (wf_queue_check_uncaptured(queue, "read a tensor")) return WF_ERROR_ARGUMENT;
     if (host_can_address(tensor)) {
         wf_form packed = packed_form(&tensor->form);
         wf_status status = wf_queue_finish(queue);

@@ -7,8 +7,9 @@ wf_status wf_executable_prepare(wf_executable *executable) {
     return backend->prepare ? backend->prepare(executable) : WF_OK;
 }
 
-wf_status wf_executable_run(wf_executable *executable, wf_queue *queue) {
-    wf_status status = wf_queue_enqueued(queue, executable->device->backend->run(executable, queue->stream));
+wf_status wf_executable_run(wf_executable *executable, void *stream) {
+    wf_status status =
+        wf_queue_enqueued(executable->queue, executable->device->backend->run(executable, stream));
     if (status) return status;
     WF_EACH (step, executable->stale) executable->steps.items[*step].stale = false;
     executable->stale.count = 0;
@@ -29,27 +30,70 @@ void wf_variant_point(wf_variant *variant, int32_t buffer, void *address) {
         step->pointers[use->argument] = address;
         if (!step->stale) executable->stale.items[executable->stale.count++] = use->step;
         step->stale = true;
+        step->changed = ++executable->changes;
     }
 }
 
-static bool calls_library(const wf_program *program) {
-    WF_EACH (launch, program->launches)
-        if (launch->library) return true;
-    return false;
+static void place_temporaries(wf_variant *self, const wf_tensor *arena) {
+    if (self->arena_base == arena->data) return;
+    self->arena_base = arena->data;
+    const int64_t *offsets = self->code->layout.offsets;
+    for (int32_t i = 0; i < self->program->buffers.count; i++)
+        if (offsets[i] >= 0) wf_variant_point(self, i, arena->data + offsets[i]);
 }
 
-/* Libraries are slow to load, so whether one is there is asked only of a program that wants it. */
-static wf_program *make_program(const wf_graph *graph, const wf_device *device, const wf_options *options,
-                                const int32_t *alignments) {
-    wf_target target = device->target;
-    target.fuse = options->fuse;
-    target.fast_math = options->fast_math;
-    wf_program *program = wf_program_new(graph, &target, alignments);
-    if (!program || !calls_library(program) || device->backend->open_library()) return program;
-    wf_program_free(program);
-    target.library = false;
-    return wf_program_new(graph, &target, alignments);
+/* The shared arena. It moves when a larger plan joins, and each of the others follows at its next run. */
+
+void wf_variant_enter(wf_variant *variant) {
+    if (!variant->shares_arena) return;
+    pthread_mutex_lock(&variant->queue->arena_lock);
+    place_temporaries(variant, variant->queue->arena);
 }
+
+void wf_variant_leave(wf_variant *variant) {
+    if (variant->shares_arena) pthread_mutex_unlock(&variant->queue->arena_lock);
+}
+
+static wf_status join_shared_arena(wf_variant *self) {
+    wf_queue *queue = self->queue;
+    int64_t bytes = self->code->layout.arena_bytes;
+    pthread_mutex_lock(&queue->arena_lock);
+    queue->arena_users++;
+    self->shares_arena = true;
+    bool fits = queue->arena && queue->arena->form.bytes >= bytes;
+    pthread_mutex_unlock(&queue->arena_lock);
+
+    wf_tensor *larger = fits ? NULL : wf_tensor_of_bytes(queue, bytes, 0), *spare = larger;
+    if (!fits && !larger) return wf_last_status();
+    pthread_mutex_lock(&queue->arena_lock);
+    if (larger && (!queue->arena || queue->arena->form.bytes < bytes)) {
+        spare = queue->arena;
+        queue->arena = larger;
+    }
+    place_temporaries(self, queue->arena);
+    pthread_mutex_unlock(&queue->arena_lock);
+    wf_tensor_free(spare);
+    return WF_OK;
+}
+
+static void quit_shared_arena(wf_queue *queue) {
+    pthread_mutex_lock(&queue->arena_lock);
+    wf_tensor *unused = --queue->arena_users ? NULL : queue->arena;
+    if (unused) queue->arena = NULL;
+    pthread_mutex_unlock(&queue->arena_lock);
+    wf_tensor_free(unused);
+}
+
+wf_status wf_variant_capture(wf_variant *variant, void *stream, const wf_loop *loop) {
+    if (variant->shares_arena) {
+        if (!WF_PUSH(&variant->arena, variant->captured_arenas, variant->queue->arena))
+            return wf_last_status();
+        wf_tensor_retain(variant->queue->arena);
+    }
+    return variant->queue->device->backend->streams->capture(&variant->executable, stream, loop);
+}
+
+/* Making one. */
 
 static void *store_constant(wf_variant *self, const wf_buffer *buffer) {
     wf_stored_constant *constant = wf_constant_acquire(self->queue->device, buffer);
@@ -68,15 +112,20 @@ static void *watch_faults(wf_variant *self) {
     return self->watch.word;
 }
 
-/* Gives an address to every buffer that is not the user's. */
+static wf_status provide_arena(wf_variant *self) {
+    int64_t bytes = self->code->layout.arena_bytes;
+    if (!bytes) return WF_OK;
+    if (self->executable.options.share_arena) return join_shared_arena(self);
+    if (!(self->temporaries = wf_tensor_of_bytes(self->queue, bytes, 0))) return wf_last_status();
+    place_temporaries(self, self->temporaries);
+    return WF_OK;
+}
+
+/* Gives an address to the other buffers that are not the user's. */
 static wf_status provide_memory(wf_variant *self) {
-    const wf_layout *layout = &self->layout;
-    if (layout->arena_bytes && !(self->temporaries = wf_tensor_of_bytes(self->queue, layout->arena_bytes, 0)))
-        return wf_last_status();
     for (int32_t i = 0; i < self->program->buffers.count; i++) {
         const wf_buffer *buffer = &self->program->buffers.items[i];
         void **address = &self->sites[i].address;
-        if (layout->offsets[i] >= 0) *address = self->temporaries->data + layout->offsets[i];
         if (buffer->kind == WF_BUFFER_CONSTANT && !(*address = store_constant(self, buffer)))
             return wf_last_status();
         if (buffer->kind == WF_BUFFER_FAULT &&
@@ -88,7 +137,6 @@ static wf_status provide_memory(wf_variant *self) {
 
 static void make_tables(void *context) {
     wf_variant *self = context;
-    self->functions = WF_NEW(&self->arena, void *, self->program->kernels.count);
     self->sites = WF_NEW(&self->arena, wf_site, self->program->buffers.count);
     self->executable.stale.items = WF_NEW(&self->arena, int32_t, self->program->launches.count);
 }
@@ -98,9 +146,9 @@ static void make_steps(void *context) {
     for (int32_t i = 0; i < self->program->launches.count; i++) {
         const wf_launch *launch = &self->program->launches.items[i];
         wf_step step = {.launch = launch,
-                        .function = launch->library ? NULL : self->functions[launch->kernel],
+                        .function = launch->library ? NULL : self->code->functions[launch->kernel],
                         .pointers = WF_NEW(&self->arena, void *, launch->arguments.count),
-                        .after = self->layout.after[i]};
+                        .after = self->code->layout.after[i]};
         for (int32_t argument = 0; argument < launch->arguments.count; argument++) {
             wf_site *site = &self->sites[launch->arguments.items[argument].buffer];
             step.pointers[argument] = site->address;
@@ -110,25 +158,16 @@ static void make_steps(void *context) {
     }
 }
 
-static wf_status build(wf_variant *self, const wf_graph *graph, const wf_options *options) {
-    wf_device *device = self->queue->device;
-    if (!(self->program = make_program(graph, device, options, self->alignments))) return wf_last_status();
-    self->executable = (wf_executable){.device = device, .program = self->program, .options = *options};
-    wf_status status = wf_layout_make(self->program, &self->arena, &self->layout);
-    if (!status) status = wf_arena_try(&self->arena, make_tables, self);
-    if (!status) status = provide_memory(self);
-    if (!status) status = wf_modules_load(&self->modules, device, self->program, self->functions);
-    if (!status) status = wf_arena_try(&self->arena, make_steps, self);
-    return status ? status : wf_executable_prepare(&self->executable);
-}
-
-wf_variant *wf_variant_new(const wf_graph *graph, wf_queue *queue, const wf_options *options,
-                           const int32_t *alignments, int32_t tensors) {
-    wf_variant *self = calloc(1, sizeof *self);
-    if (!self) return wf_fail_out_of_memory(), NULL;
-    self->queue = queue;
-    self->alignments = wf_arena_copy(&self->arena, alignments, (size_t)tensors * sizeof *alignments);
-    if (!self->alignments || build(self, graph, options)) return wf_variant_free(self), NULL;
+wf_variant *wf_variant_new(wf_code *code, wf_queue *queue, const wf_options *options) {
+    if (!code) return NULL;
+    wf_variant *self = malloc(sizeof *self);
+    if (!self) return wf_code_release(code), wf_fail_out_of_memory(), NULL;
+    *self = (wf_variant){.queue = queue, .code = code, .program = code->program};
+    self->executable = (wf_executable){
+        .queue = queue, .device = queue->device, .program = code->program, .options = *options};
+    if (wf_arena_try(&self->arena, make_tables, self) || provide_arena(self) || provide_memory(self) ||
+        wf_arena_try(&self->arena, make_steps, self) || wf_executable_prepare(&self->executable))
+        return wf_variant_free(self), NULL;
     return self;
 }
 
@@ -138,9 +177,10 @@ void wf_variant_free(wf_variant *variant) {
     if (variant->fault) wf_queue_unwatch(variant->queue, &variant->watch);
     wf_tensor_free(variant->fault);
     wf_tensor_free(variant->temporaries);
+    if (variant->shares_arena) quit_shared_arena(variant->queue);
+    WF_EACH (arena, variant->captured_arenas) wf_tensor_free(*arena);
     WF_EACH (constant, variant->constants) wf_constant_release(device, *constant);
-    wf_modules_release(&variant->modules, device);
-    if (variant->program) wf_program_free(variant->program);
+    wf_code_release(variant->code);
     wf_arena_free(&variant->arena);
     free(variant);
 }

@@ -1,9 +1,9 @@
-/* A variant: a graph compiled for one choice of its tensors' alignments, with all that running it needs. */
+/* A variant: an instance of some code, with all that running it needs. */
 #ifndef WF_RUNTIME_VARIANT_H
 #define WF_RUNTIME_VARIANT_H
 
+#include "runtime/code.h"
 #include "runtime/constants.h"
-#include "runtime/modules.h"
 
 /* Where a step holds a buffer's address. */
 typedef struct wf_use {
@@ -19,23 +19,23 @@ typedef struct wf_variant {
     wf_arena arena;
     wf_queue *queue; /* kept alive by the plan */
 
-    /* The code, which never changes. */
-    const int32_t *alignments; /* by tensor */
-    wf_program *program;
-    wf_layout layout;
-    wf_modules modules;
-    void **functions; /* by kernel */
+    wf_code *code;
+    const wf_program *program; /* the code's */
     WF_ARRAY(wf_stored_constant *) constants;
 
-    /* An instance of it. */
-    wf_tensor *temporaries, *fault;
+    wf_tensor *temporaries; /* NULL if there are none, or if they are in the queue's arena */
+    bool shares_arena;
+    char *arena_base;
+    WF_ARRAY(wf_tensor *) captured_arenas; /* shared ones that a caller's graph may still use */
+
+    wf_tensor *fault;
     wf_watch watch;
     wf_site *sites; /* by buffer */
     wf_executable executable;
 } wf_variant;
 
-wf_variant *wf_variant_new(const wf_graph *graph, wf_queue *queue, const wf_options *options,
-                           const int32_t *alignments, int32_t tensors);
+/* Takes the code, which may be NULL from a failure. */
+wf_variant *wf_variant_new(wf_code *code, wf_queue *queue, const wf_options *options);
 
 /* No run may be in flight. */
 void wf_variant_free(wf_variant *variant);
@@ -43,9 +43,16 @@ void wf_variant_free(wf_variant *variant);
 /* Points later runs at a buffer's new address. */
 void wf_variant_point(wf_variant *variant, int32_t buffer, void *address);
 
+/* Runs go between these two, which give the variant its turn in a shared arena. */
+void wf_variant_enter(wf_variant *variant);
+void wf_variant_leave(wf_variant *variant);
+
+/* Adds a run, or a loop unless that is NULL, to the graph that the stream is being captured into. */
+wf_status wf_variant_capture(wf_variant *variant, void *stream, const wf_loop *loop);
+
 /* The back end's functions of the same names. */
 wf_status wf_executable_prepare(wf_executable *executable);
-wf_status wf_executable_run(wf_executable *executable, wf_queue *queue);
+wf_status wf_executable_run(wf_executable *executable, void *stream);
 void wf_executable_discard(wf_executable *executable);
 
 #endif

@@ -10,6 +10,12 @@ target_link_libraries(weft_tests PRIVATE weft_formats_static weft_internal PkgCo
 # Kernels compiled for the shim call back into the program.
 set_target_properties(weft_tests PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# For support/allocations.c.
+foreach(function malloc calloc realloc aligned_alloc posix_memalign strdup)
+  target_link_options(weft_tests PRIVATE LINKER:--wrap=${function})
+endforeach()
+target_compile_definitions(weft_tests PRIVATE TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
+
 # Unlike a RUNPATH, an RPATH also serves the needs of Criterion's libraries in a pack.
 target_link_options(weft_tests PRIVATE LINKER:--disable-new-dtags)
 

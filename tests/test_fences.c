@@ -54,6 +54,12 @@ static wf_status admit(wf_device *device, const void *memory, bool pinned) {
     return WF_OK;
 }
 
+static bool capturing;
+
+static bool captured(wf_device *device, void *stream) { return (void)device, (void)stream, capturing; }
+
+static wf_status admit_stream(wf_device *device, void *stream) { return (void)device, (void)stream, WF_OK; }
+
 static void *allocate(wf_device *device, size_t bytes, bool pinned) {
     if (blocks == most_blocks) return wf_fail(WF_ERROR_MEMORY, "the device is full"), NULL;
     blocks++;
@@ -76,7 +82,9 @@ static void open_slow_device(void) {
                                                 .follow = follow,
                                                 .passed = passed,
                                                 .forget = destroy,
-                                                .admit = admit};
+                                                .admit = admit,
+                                                .admit_stream = admit_stream,
+                                                .captured = captured};
     static wf_backend backend;
     backend = wf_reference_backend;
     backend.streams = &streams;
@@ -190,4 +198,21 @@ Test(fences, a_full_device_takes_back_what_any_queue_keeps) {
     REFUSED(!wf_tensor_of_bytes(queue, 8, 0), "the device is full");
     wf_tensor_free(tensor);
     wf_queue_free(other);
+}
+
+Test(fences, only_a_wait_passes_one_made_during_a_capture) {
+    slow_stream stream = {0};
+    wf_queue *wrapped = wf_queue_wrap(device, &stream);
+    int releases = 0;
+    wf_tensor *tensor =
+        wf_tensor_wrap(wrapped, &releases, WF_I32, 0, NULL, NULL, 0, count_release, &releases);
+    start_work(wrapped);
+    capturing = true;
+    wf_tensor_free(tensor);
+    REFUSED(wf_queue_wait(wrapped), "being captured");
+    cr_assert_eq(recordings + releases, 0);
+    capturing = false;
+    SUCCEEDS(wf_queue_wait(wrapped));
+    cr_assert_eq(releases, 1);
+    wf_queue_free(wrapped);
 }

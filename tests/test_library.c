@@ -47,7 +47,8 @@ static void multiply(wf_device *device, const wf_library_matmul *matmul, wf_opti
     wf_program program = {.buffers = {.items = &buffer, .count = 1}};
     wf_launch launch = {.library = matmul, .arguments = {.items = (wf_argument[3]){{0}}, .count = 3}};
     wf_step step = {.launch = &launch, .pointers = (void *[3]){0}};
-    wf_executable executable = {.device = device,
+    wf_executable executable = {.queue = &device->queue,
+                                .device = device,
                                 .program = &program,
                                 .options = options,
                                 .steps = {.items = &step, .count = 1},
@@ -59,7 +60,7 @@ static void multiply(wf_device *device, const wf_library_matmul *matmul, wf_opti
         SUCCEEDS(wf_tensor_write(tensors[i], data->host[i], data->bytes[i]));
         step.pointers[i] = tensors[i]->data;
     }
-    SUCCEEDS(wf_executable_run(&executable, &device->queue));
+    SUCCEEDS(wf_executable_run(&executable, device->queue.stream));
     SUCCEEDS(wf_tensor_read(tensors[2], data->host[2], data->bytes[2]));
     wf_executable_discard(&executable);
     for (int i = 0; i < 3; i++) wf_tensor_free(tensors[i]);

@@ -187,7 +187,7 @@ KERNEL_TEST(plan, equal_plans_share_kernels_and_constants) {
     wf_plan *clone = wf_plan_clone(second, queue);
     cr_assert_eq(first->variant->constants.count, 1);
     cr_assert_eq(first->variant->constants.items[0]->users, 3);
-    cr_assert_eq(first->variant->modules.items[0], clone->variant->modules.items[0]);
+    cr_assert_eq(first->variant->code->modules.items[0], clone->variant->code->modules.items[0]);
     wf_plan_free(first);
     wf_plan_free(second);
     wf_queue_free(queue);

@@ -59,7 +59,7 @@ enum {
 typedef int32_t wf_kind;
 enum { WF_KIND_BOOL = 1, WF_KIND_SIGNED = 2, WF_KIND_UNSIGNED = 4, WF_KIND_FLOAT = 8 };
 
-/* For a number that is no type, each of these fails with 0 or NULL. */
+/* For a number that is no type, each of these fails with 0 or NULL. A registered type has no kind. */
 WF_API int32_t wf_dtype_size(wf_dtype dtype);
 WF_API int32_t wf_dtype_alignment(wf_dtype dtype);
 WF_API const char *wf_dtype_name(wf_dtype dtype); /* "bool", "i32", "bf16"... */

@@ -42,6 +42,11 @@ WF_API wf_status wf_device_wait(wf_device *device);
  * stream; elsewhere work is finished when its call returns. The default queue has priority 0. A greater
  * priority is more urgent, and is clamped to what the device has. */
 WF_API wf_queue *wf_queue_new(wf_device *device, int32_t priority);
+
+/* A queue that is the caller's own stream, of the GPU's primary context; NULL is the legacy default stream.
+ * The stream must outlive the queue, and the plans and tensors on it. Other devices ignore it. */
+WF_API wf_queue *wf_queue_wrap(wf_device *device, void *stream);
+
 WF_API void wf_queue_free(wf_queue *queue); /* ignores a default queue */
 
 WF_API wf_device *wf_queue_device(const wf_queue *queue); /* lent */
@@ -58,9 +63,31 @@ WF_API void *wf_queue_stream(const wf_queue *queue);
 
 /* wf_queue_after between a queue and one of the caller's CUDA streams, in either direction. NULL or 1 is
  * the legacy default stream, and 2 the per-thread one; to wait for every stream of the device's
- * context, give -1 to wf_queue_after_stream. On other devices there is nothing to wait for. */
+ * context, give -1 to wf_queue_after_stream. On other devices there is nothing to wait for.
+ * Work that is being captured has not begun, so a stream outside the capture does not wait for it; the other
+ * way round, the host waits. */
 WF_API wf_status wf_queue_after_stream(wf_queue *queue, void *stream);
 WF_API wf_status wf_queue_before_stream(wf_queue *queue, void *stream);
+
+/* Called once weft has finished with something of the caller's. On a GPU that may be inside a later free,
+ * wait or close, on whichever thread makes that call. No lock is held. */
+typedef void wf_release(void *context);
+
+/* Whether the caller's CUDA stream is being captured into a graph. */
+WF_API bool wf_stream_is_captured(wf_device *device, void *stream);
+
+/* Calls `release` after the graph that the stream is being captured into, and all its instances, are gone. */
+WF_API wf_status wf_stream_hold(wf_device *device, void *stream, wf_release *release, void *context);
+
+/* An allocator gives the device's own kind of memory, aligned to 256 bytes, or NULL. No work in flight may
+ * still use what it gives, and none uses what it gets back. Any thread may call it, with no lock held. */
+typedef void *wf_allocate(void *context, size_t bytes);
+typedef void wf_deallocate(void *context, void *memory, size_t bytes);
+
+/* From now on the device's tensors, arenas, constants and workspaces come from this allocator, unpooled;
+ * pinned memory does not. Each block goes back to where it came from. Two NULLs restore weft's own. */
+WF_API wf_status wf_device_set_allocator(wf_device *device, wf_allocate *allocate, wf_deallocate *deallocate,
+                                         void *context);
 
 #ifdef __cplusplus
 }

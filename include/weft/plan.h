@@ -37,6 +37,10 @@ WF_API wf_status wf_options_set_check_finite(wf_options *options, bool check_fin
  * depend on it. */
 WF_API wf_status wf_options_set_threads(wf_options *options, int32_t threads);
 
+/* Off by default. Plans on one queue that have it on keep their temporaries in one arena, as large as the
+ * largest needs, and take turns to run. */
+WF_API wf_status wf_options_set_share_arena(wf_options *options, bool share_arena);
+
 /* Compiling. NULL options are the defaults. The plan does not need the graph afterwards. */
 
 WF_API wf_plan *wf_compile(const wf_graph *graph, wf_device *device, const wf_options *options);
@@ -94,11 +98,43 @@ WF_API wf_status wf_plan_unbind_at(wf_plan *plan, int32_t index);
  * itself. It compiles nothing, and allocates only a tensor for an output that has none. */
 WF_API wf_status wf_plan_run(wf_plan *plan);
 
+/* Queues up to `most` runs, stopping after one that leaves `condition` false. That names a bool output or
+ * state of one element, or is NULL. A GPU decides by itself, so this returns at once. */
+WF_API wf_status wf_plan_loop(wf_plan *plan, int64_t most, const char *condition);
+
+/* Waits as wf_plan_wait does, and gives how many runs the latest loop made; -1 on failure. */
+WF_API int64_t wf_plan_loop_count(wf_plan *plan);
+
+/* wf_plan_run and wf_plan_loop on one of the caller's CUDA streams, in the order of the plan's queue too.
+ * Other devices ignore the stream.
+ *
+ * If this stream is being captured, or that of a wrapped queue, the work becomes part of the caller's graph,
+ * with the tensors that are bound now. Keep those and the plan for as long as that graph is in use. */
+WF_API wf_status wf_plan_run_on(wf_plan *plan, void *stream);
+WF_API wf_status wf_plan_loop_on(wf_plan *plan, void *stream, int64_t most, const char *condition);
+
 /* wf_queue_wait on the plan's queue. */
 WF_API wf_status wf_plan_wait(wf_plan *plan);
 
 /* Whether wf_plan_wait would return at once, be it with an error. */
 WF_API bool wf_plan_done(wf_plan *plan);
+
+/* Shipping. */
+
+enum { WF_SAVE_TENSORS = 1 }; /* add the contents of the inputs and state that are bound */
+
+/* Writes the graph, the options and the compiled kernels to one file, which appears whole or not at all. */
+WF_API wf_status wf_plan_save(wf_plan *plan, const char *path, int32_t flags);
+
+/* The saved plan, with any saved tensors bound. NULL options are the saved ones. Its kernels are used if they
+ * are what this release would compile for this device, and else the graph is compiled afresh.
+ *
+ * The file holds machine code, which this runs: load only files that you would trust as programs. */
+WF_API wf_plan *wf_plan_load(const char *path, wf_device *device, const wf_options *options);
+WF_API wf_plan *wf_plan_load_on(const char *path, wf_queue *queue, const wf_options *options);
+
+/* Whether the plan's kernels came from its file, so that it needed no compiler. */
+WF_API bool wf_plan_uses_saved_kernels(const wf_plan *plan);
 
 /* Looking inside. */
 

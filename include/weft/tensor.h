@@ -30,13 +30,10 @@ WF_API wf_tensor *wf_tensor_new(wf_device *device, wf_dtype dtype, int32_t rank,
 WF_API wf_tensor *wf_tensor_empty(wf_queue *queue, wf_dtype dtype, int32_t rank, const int64_t *shape,
                                   const int64_t *strides, int32_t flags);
 
-/* Called once neither a handle nor work in flight needs wrapped memory. On a GPU that may be inside a later
- * free, wait or close, on whichever thread makes that call. No lock is held. */
-typedef void wf_release(void *context);
-
 /* A tensor in the caller's memory, which the queue's device must be able to address. `data` is the element
- * whose indices are all zero, and is aligned to its type. `release` may be NULL, and is not called if
- * wrapping fails. */
+ * whose indices are all zero, and is aligned to its type. With WF_TENSOR_PINNED it is host memory, which
+ * weft page-locks meanwhile unless the caller has. `release`, which may be NULL, is called once neither a
+ * handle nor work in flight needs the memory, and not if wrapping fails. */
 WF_API wf_tensor *wf_tensor_wrap(wf_queue *queue, void *data, wf_dtype dtype, int32_t rank,
                                  const int64_t *shape, const int64_t *strides, int32_t flags,
                                  wf_release *release, void *context);

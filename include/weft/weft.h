@@ -15,6 +15,7 @@
 #include <weft/reduce.h>
 #include <weft/tensor.h>
 #include <weft/train.h>
+#include <weft/types.h>
 #include <weft/views.h>
 
 #endif

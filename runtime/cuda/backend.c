@@ -6,6 +6,8 @@
 #include "base/integer.h"
 #include "runtime/cache.h"
 #include "runtime/cuda/cublas.h"
+#include "runtime/cuda/foreign.h"
+#include "runtime/cuda/loop.h"
 #include "runtime/cuda/replay.h"
 
 static wf_status describe(wf_device *device, wf_gpu *gpu) {
@@ -82,12 +84,15 @@ static wf_status open_gpu(wf_device *device) {
     if (!status) status = describe(device, gpu);
     if (!status) status = retain_context(gpu);
     if (status) return free(gpu), status;
+    pthread_mutex_init(&gpu->lock, NULL);
     device->state = gpu;
     return WF_OK;
 }
 
 static void close_gpu(wf_device *device) {
     wf_cublas_close(device);
+    wf_loop_close(device);
+    pthread_mutex_destroy(&wf_gpu_of(device)->lock);
     wf_cu.DevicePrimaryCtxRelease(wf_gpu_of(device)->handle);
     free(device->state);
 }
@@ -114,28 +119,6 @@ static void deallocate(wf_device *device, void *memory, bool pinned) {
         wf_cu.MemFree((CUdeviceptr)memory);
 }
 
-/* 0 for memory that CUDA does not know. */
-static unsigned memory_type(const void *memory) {
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void *result = &type;
-    wf_cu.PointerGetAttributes(1, &attribute, &result, (CUdeviceptr)memory);
-    return type;
-}
-
-/* A kernel that touched any other memory would spoil the context for the whole process. */
-static wf_status admit(wf_device *device, const void *memory, bool pinned) {
-    WF_IN_CONTEXT(device);
-    CUdeviceptr seen = 0;
-    if (wf_cu.PointerGetAttribute(&seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)memory) ||
-        seen != (CUdeviceptr)memory)
-        return wf_fail(WF_ERROR_ARGUMENT, "%s cannot address %p: wrap device or pinned memory, or copy it",
-                       device->name, memory);
-    if (pinned && memory_type(memory) != CU_MEMORYTYPE_HOST)
-        return wf_fail(WF_ERROR_ARGUMENT, "%p is not pinned host memory", memory);
-    return WF_OK;
-}
-
 static wf_status copy(wf_device *device, void *stream, void *to, const void *from, size_t bytes) {
     WF_IN_CONTEXT(device);
     return WF_CU(MemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
@@ -145,7 +128,7 @@ static wf_status copy(wf_device *device, void *stream, void *to, const void *fro
 static wf_status upload(wf_device *device, void *stream, void *to, const void *from, size_t bytes) {
     WF_IN_CONTEXT(device);
     wf_status status = copy(device, stream, to, from, bytes);
-    return status || !memory_type(from) ? status : WF_CU(StreamSynchronize, stream);
+    return status || !wf_memory_type_of(from) ? status : WF_CU(StreamSynchronize, stream);
 }
 
 static wf_status zero(wf_device *device, void *stream, void *to, size_t bytes) {
@@ -208,6 +191,10 @@ static void forget(wf_device *device, void *event) {
 
 /* Kernels */
 
+static const char *machine(const wf_device *device, wf_arena *arena) {
+    return wf_format(arena, "sm_%d", wf_gpu_of(device)->architecture);
+}
+
 static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
     return wf_nvrtc_compiler(arena, wf_gpu_of(device)->architecture, target->fast_math);
 }
@@ -241,7 +228,14 @@ static const wf_stream_functions stream_functions = {
     .copy = copy,
     .upload = upload,
     .zero = zero,
-    .admit = admit,
+    .admit = wf_admit_memory,
+    .lock = wf_lock_pages,
+    .unlock = wf_unlock_pages,
+    .admit_stream = wf_admit_stream,
+    .captured = wf_is_captured,
+    .hold = wf_hold_for_capture,
+    .loop = wf_replay_loop,
+    .capture = wf_replay_capture,
 };
 
 const wf_backend wf_cuda_backend = {
@@ -252,6 +246,7 @@ const wf_backend wf_cuda_backend = {
     .allocate = allocate,
     .deallocate = deallocate,
     .streams = &stream_functions,
+    .machine = machine,
     .compiler = choose_compiler,
     .source = wf_program_source,
     .load = load,

@@ -33,13 +33,12 @@ enum { A, B, RESULT, MATRICES };
 enum { MOST_WORKSPACE = 32 << 20, CAPTURE_ATTEMPTS = 4 };
 
 struct wf_cublas_call {
-    wf_device *device;
     cublasLtHandle_t handle;
     const wf_library_matmul *matmul;
     cublasLtMatmulDesc_t operation;
     cublasLtMatrixLayout_t layouts[MATRICES];
     cublasLtMatmulAlgo_t algorithm;
-    void *workspace;
+    wf_storage *workspace;
     size_t workspace_bytes;
 };
 
@@ -170,25 +169,23 @@ static wf_status choose_algorithm(wf_cublas_call *call, const wf_program *progra
     return WF_OK;
 }
 
-wf_status wf_cublas_plan(wf_device *device, const wf_program *program, const wf_launch *launch,
+wf_status wf_cublas_plan(wf_queue *queue, const wf_program *program, const wf_launch *launch,
                          wf_cublas_call **made) {
     wf_cublas_call *call = *made = calloc(1, sizeof *call);
     if (!call) return wf_fail_out_of_memory();
-    call->device = device;
     call->matmul = launch->library;
-    wf_status status = share_handle(wf_gpu_of(device), &call->handle);
+    wf_status status = share_handle(wf_gpu_of(queue->device), &call->handle);
     if (!status) status = describe(call, program->target.fast_math);
     if (!status) status = choose_algorithm(call, program, launch);
     if (status) return status;
     /* Never empty, since its address also stands in for tensors that are not yet bound. */
-    call->workspace =
-        device->backend->allocate(device, call->workspace_bytes ? call->workspace_bytes : 1, false);
+    call->workspace = wf_storage_new(queue, call->workspace_bytes, false);
     return call->workspace ? WF_OK : wf_last_status();
 }
 
 void wf_cublas_free(wf_cublas_call *call) {
     if (!call) return;
-    if (call->workspace) call->device->backend->deallocate(call->device, call->workspace, false);
+    if (call->workspace) wf_storage_release(call->workspace);
     for (int which = 0; which < MATRICES; which++)
         if (call->layouts[which]) lt.cublasLtMatrixLayoutDestroy(call->layouts[which]);
     if (call->operation) lt.cublasLtMatmulDescDestroy(call->operation);
@@ -203,11 +200,12 @@ wf_status wf_cublas_launch(const wf_cublas_call *call, void *const *pointers, CU
     const void *one = matmul->dtype == WF_F64 ? (const void *)&doubles[1] : &floats[1];
     char *matrices[MATRICES];
     for (int which = 0; which < MATRICES; which++)
-        matrices[which] = (char *)(pointers[which] ? pointers[which] : call->workspace) +
+        matrices[which] = (char *)(pointers[which] ? pointers[which] : call->workspace->memory) +
                           matrix_of(matmul, which)->offset * wf_dtype_size(matmul->dtype);
     return LT(Matmul, call->handle, call->operation, one, matrices[B], call->layouts[B], matrices[A],
               call->layouts[A], zero, matrices[RESULT], call->layouts[RESULT], matrices[RESULT],
-              call->layouts[RESULT], &call->algorithm, call->workspace, call->workspace_bytes, stream);
+              call->layouts[RESULT], &call->algorithm, call->workspace->memory, call->workspace_bytes,
+              stream);
 }
 
 wf_status wf_cublas_capture(const wf_cublas_call *call, void *const *pointers, CUgraph *graph) {

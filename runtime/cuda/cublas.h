@@ -14,7 +14,7 @@ bool wf_cublas_open(void);
 void wf_cublas_close(wf_device *device);
 
 /* Free the call even after a failure. */
-wf_status wf_cublas_plan(wf_device *device, const wf_program *program, const wf_launch *launch,
+wf_status wf_cublas_plan(wf_queue *queue, const wf_program *program, const wf_launch *launch,
                          wf_cublas_call **made);
 void wf_cublas_free(wf_cublas_call *call);
 

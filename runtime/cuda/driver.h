@@ -34,6 +34,8 @@ typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext context, CUevent event
     X(GraphAddChildGraphNode, 10000)                                                                         \
     X(GraphAddDependencies, 12030)                                                                           \
     X(GraphAddKernelNode, 12000)                                                                             \
+    X(GraphAddNode, 12030)                                                                                   \
+    X(GraphConditionalHandleCreate, 12030)                                                                   \
     X(GraphCreate, 10000)                                                                                    \
     X(GraphDestroy, 10000)                                                                                   \
     X(GraphExecChildGraphNodeSetParams, 11010)                                                               \
@@ -42,12 +44,15 @@ typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext context, CUevent event
     X(GraphInstantiateWithFlags, 11040)                                                                      \
     X(GraphKernelNodeSetAttribute, 11000)                                                                    \
     X(GraphLaunch, 10000)                                                                                    \
+    X(GraphRetainUserObject, 11030)                                                                          \
     X(Init, 2000)                                                                                            \
     X(LaunchKernelEx, 11060)                                                                                 \
     X(MemAlloc, 3020)                                                                                        \
     X(MemFree, 3020)                                                                                         \
     X(MemFreeHost, 2000)                                                                                     \
     X(MemHostAlloc, 2020)                                                                                    \
+    X(MemHostRegister, 6050)                                                                                 \
+    X(MemHostUnregister, 4000)                                                                               \
     X(MemcpyAsync, 4000)                                                                                     \
     X(MemsetD8Async, 3020)                                                                                   \
     X(ModuleGetFunction, 2000)                                                                               \
@@ -59,9 +64,15 @@ typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext context, CUevent event
     X(StreamCreateWithPriority, 5050)                                                                        \
     X(StreamDestroy, 4000)                                                                                   \
     X(StreamEndCapture, 10000)                                                                               \
+    X(StreamGetCaptureInfo, 12030)                                                                           \
+    X(StreamGetCtx, 9020)                                                                                    \
+    X(StreamIsCapturing, 10000)                                                                              \
     X(StreamQuery, 2000)                                                                                     \
     X(StreamSynchronize, 2000)                                                                               \
-    X(StreamWaitEvent, 3020)
+    X(StreamUpdateCaptureDependencies, 12030)                                                                \
+    X(StreamWaitEvent, 3020)                                                                                 \
+    X(ThreadExchangeStreamCaptureMode, 10010)                                                                \
+    X(UserObjectCreate, 11030)
 
 typedef struct wf_driver {
 #define FIELD(name, version) PFN_cu##name##_v##version name;
@@ -77,9 +88,13 @@ wf_status wf_driver_open(void);
 /* A CUDA device's state. */
 typedef struct wf_gpu {
     CUdevice handle;
-    CUcontext context;      /* the primary one */
-    int32_t architecture;   /* 90 for sm_90 */
-    _Atomic(void *) cublas; /* made when first needed */
+    CUcontext context;             /* the primary one */
+    int32_t architecture;          /* 90 for sm_90 */
+    _Atomic(void *) cublas;        /* made when first needed */
+    _Atomic(CUmodule) loop_module; /* likewise */
+
+    pthread_mutex_t lock; /* for the rest */
+    struct wf_page_lock *page_locks;
 } wf_gpu;
 
 static inline wf_gpu *wf_gpu_of(const wf_device *device) { return device->state; }
@@ -93,21 +108,30 @@ static inline wf_status wf_driver_check(CUresult result, const char *function) {
 /* Calls the driver and gives a wf_status: WF_CU(MemFree, pointer). */
 #define WF_CU(name, ...) wf_driver_check(wf_cu.name(__VA_ARGS__), "cu" #name)
 
-/* Makes the device's context current, and says whether that took a push. If it cannot, the calls that
- * follow fail. */
-static inline bool wf_context_enter(const wf_device *device) {
+/* The calling thread's own CUDA state. */
+typedef struct wf_visit {
+    bool pushed;
+    CUstreamCaptureMode mode;
+} wf_visit;
+
+/* Makes the device's context current; if it cannot, the calls that follow fail. In any but the relaxed mode,
+ * allocating memory or waiting for a stream would spoil a capture that the program is making elsewhere. */
+static inline wf_visit wf_context_enter(const wf_device *device) {
     CUcontext wanted = wf_gpu_of(device)->context, current = NULL;
     wf_cu.CtxGetCurrent(&current);
-    return current != wanted && !wf_cu.CtxPushCurrent(wanted);
+    wf_visit visit = {current != wanted && !wf_cu.CtxPushCurrent(wanted), CU_STREAM_CAPTURE_MODE_RELAXED};
+    wf_cu.ThreadExchangeStreamCaptureMode(&visit.mode);
+    return visit;
 }
 
-static inline void wf_context_leave(const bool *pushed) {
+static inline void wf_context_leave(wf_visit *visit) {
     CUcontext popped;
-    if (*pushed) wf_cu.CtxPopCurrent(&popped);
+    wf_cu.ThreadExchangeStreamCaptureMode(&visit->mode);
+    if (visit->pushed) wf_cu.CtxPopCurrent(&popped);
 }
 
 /* Makes the device's context current to the end of the block, and then the caller's again. */
 #define WF_IN_CONTEXT(device)                                                                                \
-    __attribute__((cleanup(wf_context_leave), unused)) const bool pushed_context = wf_context_enter(device)
+    __attribute__((cleanup(wf_context_leave), unused)) wf_visit visit = wf_context_enter(device)
 
 #endif

@@ -1,23 +1,39 @@
 /* The graph is instantiated at compile time, before tensors are bound, and a run first patches the nodes
- * whose pointers have changed. The driver copies a kernel's parameters, so runs in flight keep theirs. */
+ * whose pointers have changed. The driver copies a kernel's parameters, so runs in flight keep theirs.
+ * A loop has a second graph, made when it is first wanted. */
 #include "runtime/cuda/replay.h"
 
 #include <stdlib.h>
 
 #include "runtime/cuda/cublas.h"
+#include "runtime/cuda/foreign.h"
+#include "runtime/cuda/loop.h"
 
 enum { PORTABLE_CLUSTER = 8 };
 
+/* The graphs that steps can be in. */
+typedef enum use { FOR_RUN, FOR_LOOP, FOR_CALLER, USES } use;
+
 typedef struct step_state {
-    CUgraphNode node;
+    CUgraphNode nodes[USES];
     wf_cublas_call *call; /* of a library launch */
+    bool followed;        /* by another step */
 } step_state;
 
-typedef struct replay {
-    CUgraphExec instance; /* NULL with replay off, with no steps, or after a failed rebuild */
+typedef struct own_graph {
+    CUgraphExec instance; /* NULL until it is built, and after a failed rebuild */
     CUgraph graph;        /* kept, since patches name its nodes */
+} own_graph;
+
+typedef struct replay {
+    own_graph graphs[FOR_CALLER];
+    wf_loop_nodes loop;
+    uint64_t loop_changes; /* how many of the executable's the loop's graph has had */
     step_state steps[];
 } replay;
+
+static const CUgraphEdgeData ordinary, programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                                       .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
 
 /* A kernel's one parameter is a struct of pointers, which is what `pointers` points to. */
 static CUDA_KERNEL_NODE_PARAMS node_parameters(const wf_step *step, void **parameter) {
@@ -72,29 +88,29 @@ static wf_status add_kernel_node(CUgraph graph, const wf_step *step, CUgraphNode
     return WF_CU(GraphKernelNodeSetAttribute, *node, cluster.id, &cluster.value);
 }
 
-static wf_status add_library_node(CUgraph graph, const wf_step *step, step_state *state) {
+static wf_status add_library_node(CUgraph graph, const wf_step *step, const wf_cublas_call *call,
+                                  CUgraphNode *node) {
     CUgraph child;
-    wf_status status = wf_cublas_capture(state->call, step->pointers, &child);
+    wf_status status = wf_cublas_capture(call, step->pointers, &child);
     if (status) return status;
-    status = WF_CU(GraphAddChildGraphNode, &state->node, graph, NULL, 0, child);
+    status = WF_CU(GraphAddChildGraphNode, node, graph, NULL, 0, child);
     wf_cu.GraphDestroy(child);
     return status;
 }
 
 /* Adds the steps and their edges to a graph. */
-static wf_status add_nodes(const wf_executable *executable, CUgraph graph, step_state *states) {
-    static const CUgraphEdgeData ordinary,
-        programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                        .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+static wf_status add_nodes(const wf_executable *executable, CUgraph graph, use which) {
+    replay *self = executable->state;
     for (int32_t i = 0; i < executable->steps.count; i++) {
         const wf_step *step = &executable->steps.items[i];
-        step_state *state = &states[i];
-        wf_status status =
-            state->call ? add_library_node(graph, step, state) : add_kernel_node(graph, step, &state->node);
+        step_state *state = &self->steps[i];
+        CUgraphNode *node = &state->nodes[which];
+        wf_status status = state->call ? add_library_node(graph, step, state->call, node)
+                                       : add_kernel_node(graph, step, node);
         for (int32_t edge = 0; edge < step->after.count && !status; edge++) {
-            const step_state *earlier = &states[step->after.items[edge]];
+            const step_state *earlier = &self->steps[step->after.items[edge]];
             bool early = executable->program->target.programmatic && !state->call && !earlier->call;
-            status = WF_CU(GraphAddDependencies, graph, &earlier->node, &state->node,
+            status = WF_CU(GraphAddDependencies, graph, &earlier->nodes[which], node,
                            early ? &programmatic : &ordinary, 1);
         }
         if (status) return blame(status, executable, step);
@@ -102,21 +118,44 @@ static wf_status add_nodes(const wf_executable *executable, CUgraph graph, step_
     return WF_OK;
 }
 
-/* The driver defers the end of an instance until its runs have finished. */
-static void drop_graph(replay *self) {
-    if (self->instance) wf_cu.GraphExecDestroy(self->instance);
-    if (self->graph) wf_cu.GraphDestroy(self->graph);
-    self->instance = NULL;
-    self->graph = NULL;
+/* -1 if no step writes it. */
+static int32_t last_writer(const wf_executable *executable, int32_t buffer) {
+    for (int32_t i = executable->steps.count - 1; i >= 0; i--)
+        WF_EACH (argument, executable->steps.items[i].launch->arguments)
+            if (argument->written && argument->buffer == buffer) return i;
+    return -1;
 }
 
-static wf_status build_graph(const wf_executable *executable) {
+/* The judge waits only for its flag, and runs beside whatever else is left of the body. */
+static wf_status add_loop(const wf_executable *executable, CUgraph graph, use which, const wf_loop *loop,
+                          wf_loop_nodes *nodes) {
+    const replay *self = executable->state;
+    wf_status status = wf_loop_add(executable->device, graph, loop, nodes);
+    if (!status) status = add_nodes(executable, nodes->body, which);
+    int32_t writer = last_writer(executable, loop->flag_buffer);
+    if (status || writer < 0) return status;
+    return WF_CU(GraphAddDependencies, nodes->body, &self->steps[writer].nodes[which], &nodes->judge,
+                 &ordinary, 1);
+}
+
+/* The driver defers the end of an instance until its runs have finished. */
+static void drop_graph(own_graph *own) {
+    if (own->instance) wf_cu.GraphExecDestroy(own->instance);
+    if (own->graph) wf_cu.GraphDestroy(own->graph);
+    *own = (own_graph){0};
+}
+
+/* The graph of one run if `loop` is NULL. */
+static wf_status build_graph(const wf_executable *executable, const wf_loop *loop) {
     replay *self = executable->state;
-    drop_graph(self);
-    wf_status status = WF_CU(GraphCreate, &self->graph, 0);
-    if (!status) status = add_nodes(executable, self->graph, self->steps);
-    if (!status) status = WF_CU(GraphInstantiateWithFlags, &self->instance, self->graph, 0);
-    if (status) self->instance = NULL;
+    own_graph *own = &self->graphs[loop ? FOR_LOOP : FOR_RUN];
+    drop_graph(own);
+    wf_status status = WF_CU(GraphCreate, &own->graph, 0);
+    if (!status)
+        status = loop ? add_loop(executable, own->graph, FOR_LOOP, loop, &self->loop)
+                      : add_nodes(executable, own->graph, FOR_RUN);
+    if (!status) status = WF_CU(GraphInstantiateWithFlags, &own->instance, own->graph, 0);
+    if (status) own->instance = NULL;
     return status;
 }
 
@@ -139,43 +178,40 @@ wf_status wf_replay_prepare(wf_executable *executable) {
     if (!(executable->state = self)) return wf_fail_out_of_memory();
     for (int32_t i = 0; i < executable->steps.count; i++) {
         const wf_step *step = &executable->steps.items[i];
-        wf_status status = step->launch->library ? wf_cublas_plan(executable->device, executable->program,
+        WF_EACH (earlier, step->after) self->steps[*earlier].followed = true;
+        wf_status status = step->launch->library ? wf_cublas_plan(executable->queue, executable->program,
                                                                   step->launch, &self->steps[i].call)
                                                  : allow_resources(step);
         if (status) return blame(status, executable, step);
     }
-    return executable->options.replay && executable->steps.count ? build_graph(executable) : WF_OK;
+    return executable->options.replay && executable->steps.count ? build_graph(executable, NULL) : WF_OK;
 }
 
 void wf_replay_discard(wf_executable *executable) {
     WF_IN_CONTEXT(executable->device);
     replay *self = executable->state;
-    drop_graph(self);
+    drop_graph(&self->graphs[FOR_RUN]);
+    drop_graph(&self->graphs[FOR_LOOP]);
     for (int32_t i = 0; i < executable->steps.count; i++) wf_cublas_free(self->steps[i].call);
     free(self);
 }
 
-static wf_status patch(const wf_executable *executable) {
+/* False if only a new instance will do: for other addresses, the library may record other nodes. */
+static bool patch(const wf_executable *executable, use which, int32_t index) {
     const replay *self = executable->state;
-    WF_EACH (index, executable->stale) {
-        const wf_step *step = &executable->steps.items[*index];
-        const step_state *state = &self->steps[*index];
-        if (!state->call) {
-            void *parameter;
-            CUDA_KERNEL_NODE_PARAMS parameters = node_parameters(step, &parameter);
-            wf_status status = WF_CU(GraphExecKernelNodeSetParams, self->instance, state->node, &parameters);
-            if (status) return blame(status, executable, step);
-            continue;
-        }
-        CUgraph child;
-        wf_status status = wf_cublas_capture(state->call, step->pointers, &child);
-        if (status) return status;
-        CUresult refused = wf_cu.GraphExecChildGraphNodeSetParams(self->instance, state->node, child);
-        wf_cu.GraphDestroy(child);
-        /* For other addresses the library may record other nodes, which only a new instance can hold. */
-        if (refused) return build_graph(executable);
+    const wf_step *step = &executable->steps.items[index];
+    const step_state *state = &self->steps[index];
+    CUgraphExec instance = self->graphs[which].instance;
+    if (!state->call) {
+        void *parameter;
+        CUDA_KERNEL_NODE_PARAMS parameters = node_parameters(step, &parameter);
+        return !wf_cu.GraphExecKernelNodeSetParams(instance, state->nodes[which], &parameters);
     }
-    return WF_OK;
+    CUgraph child;
+    if (wf_cublas_capture(state->call, step->pointers, &child)) return false;
+    CUresult refused = wf_cu.GraphExecChildGraphNodeSetParams(instance, state->nodes[which], child);
+    wf_cu.GraphDestroy(child);
+    return !refused;
 }
 
 static wf_status launch_one_by_one(const wf_executable *executable, CUstream stream) {
@@ -194,6 +230,59 @@ wf_status wf_replay_run(wf_executable *executable, void *stream) {
     WF_IN_CONTEXT(executable->device);
     if (!executable->options.replay || !executable->steps.count) return launch_one_by_one(executable, stream);
     const replay *self = executable->state;
-    wf_status status = self->instance ? patch(executable) : build_graph(executable);
-    return status ? status : WF_CU(GraphLaunch, self->instance, stream);
+    const own_graph *own = &self->graphs[FOR_RUN];
+    bool current = own->instance;
+    WF_EACH (index, executable->stale) current = current && patch(executable, FOR_RUN, *index);
+    wf_status status = current ? WF_OK : build_graph(executable, NULL);
+    return status ? status : WF_CU(GraphLaunch, own->instance, stream);
+}
+
+wf_status wf_replay_loop(wf_executable *executable, void *stream, const wf_loop *loop) {
+    WF_IN_CONTEXT(executable->device);
+    replay *self = executable->state;
+    const own_graph *own = &self->graphs[FOR_LOOP];
+    bool current = own->instance && loop->flag_buffer == self->loop.loop.flag_buffer &&
+                   !wf_loop_patch(own->instance, loop, &self->loop);
+    for (int32_t i = 0; current && i < executable->steps.count; i++)
+        if (executable->steps.items[i].changed > self->loop_changes) current = patch(executable, FOR_LOOP, i);
+    self->loop_changes = executable->changes;
+    wf_status status = current ? WF_OK : build_graph(executable, loop);
+    return status ? status : WF_CU(GraphLaunch, own->instance, stream);
+}
+
+/* By ordinary edges, since a kernel loads early whatever no step writes, and the caller's kernels may. */
+static wf_status follow_capture(const wf_capture *capture, CUgraphNode node) {
+    wf_status status = WF_OK;
+    for (size_t i = 0; i < capture->end_count && !status; i++)
+        status = WF_CU(GraphAddDependencies, capture->graph, &capture->ends[i], &node, &ordinary, 1);
+    return status;
+}
+
+static wf_status capture_run(const wf_executable *executable, CUstream stream, const wf_capture *capture) {
+    replay *self = executable->state;
+    wf_status status = add_nodes(executable, capture->graph, FOR_CALLER);
+    for (int32_t i = 0; i < executable->steps.count && !status; i++)
+        if (!executable->steps.items[i].after.count)
+            status = follow_capture(capture, self->steps[i].nodes[FOR_CALLER]);
+    unsigned how = CU_STREAM_SET_CAPTURE_DEPENDENCIES;
+    for (int32_t i = 0; i < executable->steps.count && !status; i++) {
+        if (self->steps[i].followed) continue;
+        status =
+            WF_CU(StreamUpdateCaptureDependencies, stream, &self->steps[i].nodes[FOR_CALLER], NULL, 1, how);
+        how = CU_STREAM_ADD_CAPTURE_DEPENDENCIES;
+    }
+    return status;
+}
+
+wf_status wf_replay_capture(wf_executable *executable, void *stream, const wf_loop *loop) {
+    WF_IN_CONTEXT(executable->device);
+    wf_capture capture;
+    wf_status status = wf_capture_of(stream, &capture);
+    if (status || !loop) return status ? status : capture_run(executable, stream, &capture);
+    wf_loop_nodes nodes;
+    status = add_loop(executable, capture.graph, FOR_CALLER, loop, &nodes);
+    if (!status) status = follow_capture(&capture, nodes.whole);
+    if (status) return status;
+    return WF_CU(StreamUpdateCaptureDependencies, stream, &nodes.whole, NULL, 1,
+                 CU_STREAM_SET_CAPTURE_DEPENDENCIES);
 }

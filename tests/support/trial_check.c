@@ -5,6 +5,7 @@
 
 #include "runtime/device.h"
 #include "tests/support/program_check.h"
+#include "tests/support/saved_check.h"
 #include "tests/support/trial.h"
 
 enum { MOST_REPORTS = 12 };
@@ -183,6 +184,7 @@ void trial_check(trial *t, wf_device *device) {
     if (kind != WF_DEVICE_REFERENCE && !t->fused_only) check_mode(t, device, unfused, right, first);
 
     if (kind != WF_DEVICE_REFERENCE) check_edges(t->graph, &device->target);
+    check_saved_form(t->graph);
     if (is_shim(device)) check_nvrtc(t->graph, device->target.processors);
     trial_free(t);
 }
