@@ -27,9 +27,10 @@ for program in shared static cxx pkg_shared pkg_static; do
 done
 
 # The shared library exports exactly what the headers declare, and the static one keeps to its prefix.
+# NVTX's header defines weak symbols, which it means to share with the program.
 diff <(nm --dynamic --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.so | grep -Ev '^$|:$' | sort) \
     <(cat "$work"/prefix/include/weft/*.h | grep '^WF_API' | grep -oP '\bwf_\w+(?=\()' | sort)
-if nm --extern-only --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.a | grep -Ev '^(wf_|$)|:$'; then
+if nm --extern-only --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.a | grep -Ev '^(wf_|nvtx|$)|:$'; then
     echo "These symbols lack the prefix wf_" >&2
     exit 1
 fi
