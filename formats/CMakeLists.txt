@@ -1,13 +1,22 @@
 # libweft_formats, a client of the public API. It is apart so that the core needs none of these libraries.
-find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-set(formats_libraries ${JANSSON_LIBRARY})
-set(formats_pc_requires jansson)
+find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+set(formats_pc_requires jansson libprotobuf-c)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
+find_library(PROTOBUF_C_LIBRARY protobuf-c REQUIRED)
+set(formats_libraries ${JANSSON_LIBRARY} ${PROTOBUF_C_LIBRARY} m)
 
-file(GLOB formats_sources CONFIGURE_DEPENDS *.c)
-add_library(weft_formats_objects OBJECT ${formats_sources})
+add_custom_command(
+  OUTPUT schema.pb-c.c schema.pb-c.h
+  COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/onnx --c_out=. schema.proto
+  DEPENDS onnx/schema.proto)
+
+file(GLOB formats_sources CONFIGURE_DEPENDS *.c onnx/*.c)
+add_library(weft_formats_objects OBJECT ${formats_sources} schema.pb-c.c)
 target_include_directories(weft_formats_objects PRIVATE ../include ..)
-target_include_directories(weft_formats_objects SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
+target_include_directories(weft_formats_objects SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR} ${PROTOBUF_C_INCLUDE_DIR}
+                                                               ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(weft_formats_objects PRIVATE _GNU_SOURCE)
 
 foreach(suffix "" _static)

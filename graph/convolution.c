@@ -7,7 +7,7 @@
 
 #include "graph/reduction.h"
 
-enum { FIRST_SPATIAL = 2, MOST_SPATIAL = 2, MOST_AXES = FIRST_SPATIAL + MOST_SPATIAL };
+enum { FIRST_SPATIAL = 2, MOST_SPATIAL = 3, MOST_AXES = FIRST_SPATIAL + MOST_SPATIAL };
 
 /* The arrays are by axis of the tensor. */
 typedef struct geometry {
@@ -27,7 +27,7 @@ static bool read_geometry(geometry *layout, const wf_node *x, int32_t spatial, c
                           const int64_t *strides, const int64_t *padding, const int64_t *dilations) {
     wf_graph *graph = x->graph;
     if (spatial < 1 || spatial > MOST_SPATIAL)
-        return wf_refuse(graph, "there must be 1 or 2 spatial axes, not %d", spatial);
+        return wf_refuse(graph, "there must be 1 to 3 spatial axes, not %d", spatial);
     if (x->shape.rank != FIRST_SPATIAL + spatial)
         return wf_refuse(graph, "needs axes for the batch, the channels and %d more", spatial);
     if (!window) return wf_refuse(graph, "the window is NULL");

@@ -8,8 +8,11 @@ set_target_properties(weft_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX 
                                              LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(weft_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
 target_include_directories(weft_python SYSTEM PRIVATE vendor)
-target_link_libraries(weft_python PRIVATE weft::formats_static Python::Module)
-target_link_options(weft_python PRIVATE LINKER:--exclude-libs,ALL)
+find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
+find_library(PROTOBUF_C_ARCHIVE NAMES libprotobuf-c.a protobuf-c REQUIRED)
+target_link_libraries(weft_python PRIVATE $<TARGET_FILE:weft_formats_static> weft::weft_static
+                                          ${JANSSON_ARCHIVE} ${PROTOBUF_C_ARCHIVE} Python::Module)
+target_link_options(weft_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--wrap=stdin) # see module.c
 install(TARGETS weft_python LIBRARY DESTINATION weft COMPONENT python EXCLUDE_FROM_ALL)
 
 # With the Python sources beside it, this folder of the build can go on PYTHONPATH.
@@ -18,4 +21,4 @@ add_custom_target(
   weft_python_sources
   COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${python_sources} ${package})
-add_dependencies(weft_python weft_python_sources)
+add_dependencies(weft_python weft_formats_static weft_python_sources)

@@ -1,7 +1,7 @@
 /* Products and the layers of neural networks.
  *
  * Images are [batch, channels, height, width], and signals [batch, channels, length]. `spatial` counts
- * the axes after the channels, 1 or 2. Windows, strides and dilations have an entry for each; padding has
+ * the axes after the channels, 1 to 3. Windows, strides and dilations have an entry for each; padding has
  * two, before and after. NULL means no padding, and strides and dilations of 1. */
 #ifndef WEFT_LAYERS_H
 #define WEFT_LAYERS_H

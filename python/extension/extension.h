@@ -145,6 +145,10 @@ bool wf_py_add_graphs(PyObject *module);
 bool wf_py_add_builders(PyObject *module);
 bool wf_py_add_plans(PyObject *module);
 bool wf_py_add_functions(PyObject *module);
+
+/* onnx.c */
+
+bool wf_py_add_onnx(PyObject *module);
 bool wf_py_add_formats(PyObject *module);
 
 #endif

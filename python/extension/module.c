@@ -3,6 +3,10 @@
 
 PyObject *wf_py_error;
 
+/* Debian's libjansson.a refers to stdin in a way that only a program may, from json_loadf, which weft never
+ * calls. The linker points it here instead. */
+FILE *__wrap_stdin; // NOLINT(bugprone-reserved-identifier)
+
 void *wf_py_raise(void) {
     if (!PyErr_Occurred()) PyErr_Format(wf_py_error, "%s", wf_last_error());
     return NULL;
@@ -51,7 +55,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddStringConstant(module, "version", wf_version()) == 0 && wf_py_add_devices(module) &&
         wf_py_add_tensors(module) && wf_py_add_trees(module) && wf_py_add_graphs(module) &&
         wf_py_add_builders(module) && wf_py_add_plans(module) && wf_py_add_functions(module) &&
-        wf_py_add_formats(module))
+        wf_py_add_onnx(module) && wf_py_add_formats(module))
         return module;
     Py_DECREF(module);
     return NULL;

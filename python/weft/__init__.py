@@ -14,6 +14,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from . import onnx as onnx
 from . import random as random
 from ._convert import asarray as asarray
 from ._core import Error as Error
