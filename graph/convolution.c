@@ -5,6 +5,7 @@
 #include <math.h>
 #include <weft/layers.h>
 
+#include "base/integer.h"
 #include "graph/reduction.h"
 
 enum { FIRST_SPATIAL = 2, MOST_SPATIAL = 3, MOST_AXES = FIRST_SPATIAL + MOST_SPATIAL };
@@ -77,6 +78,27 @@ static wf_node *as_columns(wf_node *windows, const geometry *layout) {
 static wf_node *convolve_transposed(wf_node *x, wf_node *weight, const geometry *layout,
                                     const int64_t *extra);
 
+/* Each product for the weights' gradient sums over a run of samples, and stores a partial gradient. Short
+ * runs give a device many products, so this is the shortest whose partial gradient is no larger than its
+ * images. */
+static int64_t samples_per_run(const wf_node *x, const wf_node *weight, const wf_node *y) {
+    enum { LONGEST_SEARCH = 4096 };
+    int64_t samples = x->shape.dims[0];
+    int64_t images = wf_shape_extent(&x->shape, ~1u) + wf_shape_extent(&y->shape, ~1u);
+    int64_t shortest = wf_most(wf_div_up(wf_node_size(weight), wf_most(images, 1)), 1);
+    for (int64_t run = shortest; run < samples && run < shortest + LONGEST_SEARCH; run++)
+        if (samples % run == 0) return run;
+    return wf_most(samples, 1);
+}
+
+/* [batch, groups, rows, places] as [runs, groups, rows, the places of a run's samples]. */
+static wf_node *in_runs(wf_node *x, int64_t run) {
+    if (!x) return NULL;
+    const int64_t *dims = x->shape.dims, runs = dims[0] / run;
+    wf_node *split = wf_make_reshape(x, WF_SHAPE(runs, run, dims[1], dims[2], dims[3]));
+    return wf_make_reshape(wf_move_axis(split, 1, 3), WF_SHAPE(runs, dims[1], dims[2], run * dims[3]));
+}
+
 /* Differentiating the steps would store a gradient for every element of every window. */
 static void derive_convolution(wf_node *y, wf_node *g, wf_node **gradients) {
     const geometry *layout = (const geometry *)y->as.mark.tag; // NOLINT(performance-no-int-to-ptr)
@@ -91,8 +113,10 @@ static void derive_convolution(wf_node *y, wf_node *g, wf_node **gradients) {
     int64_t places = wf_shape_extent(&y->shape, place_axes(layout));
     wf_node *rows = wf_make_reshape(
         g, WF_SHAPE(y->shape.dims[0], layout->groups, y->shape.dims[1] / layout->groups, places));
-    wf_node *per_sample = wf_matmul(rows, wf_transpose(as_columns(windows_of(x, layout, 0), layout), 2, 3));
-    gradients[1] = wf_make_reshape(wf_total(per_sample, 1), &weight->shape);
+    int64_t run = samples_per_run(x, weight, y);
+    wf_node *columns = in_runs(as_columns(windows_of(x, layout, 0), layout), run);
+    wf_node *partial = wf_matmul(in_runs(rows, run), wf_transpose(columns, 2, 3));
+    gradients[1] = wf_make_reshape(wf_total(partial, 1), &weight->shape);
 }
 
 static wf_node *convolve(wf_node *x, wf_node *weight, const geometry *layout) {

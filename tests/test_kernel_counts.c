@@ -210,6 +210,15 @@ Test(kernel_counts, a_convolution_stores_no_patches) {
     expect_at_most(t, 1, 0);
 }
 
+Test(kernel_counts, a_weight_gradient_is_not_stored_for_each_sample) {
+    trial *t = trial_new(0);
+    wf_node *image = input(t, WF_F32, DIMS(128, 256, 8, 8)), *weight = input(t, WF_F32, DIMS(256, 256, 3, 3));
+    wf_node *y = wf_conv2d(image, weight, NULL, 1, 1), *gradient;
+    wf_vjp(1, &y, (wf_node *[]){input(t, WF_F32, DIMS(128, 256, 8, 8))}, 1, &weight, &gradient);
+    output(t, gradient);
+    expect_at_most(t, 3, 2 * wf_node_size(image) * (int64_t)sizeof(float));
+}
+
 Test(kernel_counts, attention_stores_no_scores) {
     trial *t = trial_new(0);
     wf_node *packed = wf_permute(input(t, WF_BF16, DIMS(2, 512, 3, 8, 64)), AXES(2, 0, 3, 1, 4));

@@ -169,3 +169,17 @@ SCHEDULE_TEST(attention_schedules, one_query) {
     check_attention(device, WF_BF16, WF_COUNT(one_query), one_query);
     check_attention(device, WF_F64, 2, one_query + 2);
 }
+
+/* The weights' gradient sums over one sample at a time, over runs of them, or over the whole batch. */
+SCHEDULE_TEST(conv_schedules, gradients) {
+    trial *t = trial_new_large(0);
+    for (int64_t side = 2; side <= 6; side += 2) {
+        wf_node *operands[] = {trial_input(t, WF_F32, WHOLE(1, 3), DIMS(6, 8, side, side)),
+                               trial_input(t, WF_F32, WHOLE(1, 3), DIMS(8, 8, 3, 3))};
+        wf_node *y = wf_conv2d(operands[0], operands[1], NULL, 1, 1), *gradients[2];
+        wf_node *cotangent = trial_input(t, WF_F32, WHOLE(1, 3), DIMS(6, 8, side, side));
+        wf_vjp(1, &y, &cotangent, 2, operands, gradients);
+        for (int i = 0; i < 2; i++) trial_output(t, gradients[i], EXACT, "operand %d, side %d", i, (int)side);
+    }
+    trial_check(t, device);
+}

@@ -129,6 +129,7 @@ CASES = {
     "conv1d": (op("conv1d", stride=2, padding=2, dilation=2), SIGNALS, (3, 4, 3), (3,)),
     "conv2d": (op("conv2d", padding=1), IMAGES, (5, 4, 3, 3), (5,)),
     "conv2d, everything": (op("conv2d", None, (2, 1), (0, 2), (1, 2), 2), IMAGES, (6, 2, 2, 3)),
+    "conv2d, small images": (op("conv2d", padding=1, groups=2), (6, 8, 2, 3), (8, 4, 3, 3)),
     "conv2d, depthwise": (op("conv2d", stride=3, groups=4), IMAGES, (4, 1, 2, 2)),
     "conv_transpose1d": (op("conv_transpose1d", stride=3, padding=1, output_padding=2), SIGNALS, (4, 3, 4), (3,)),
     "conv_transpose2d": (op("conv_transpose2d", None, (2, 1), (1, 0), (1, 0), 2, (1, 2)), IMAGES, (4, 3, 3, 2)),
