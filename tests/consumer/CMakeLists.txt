@@ -12,3 +12,8 @@ target_link_libraries(static PRIVATE weft::weft_static)
 configure_file(main.c main.cpp COPYONLY)
 add_executable(cxx ${PROJECT_BINARY_DIR}/main.cpp)
 target_link_libraries(cxx PRIVATE weft::weft)
+
+foreach(library formats formats_static)
+  add_executable(${library} formats.c)
+  target_link_libraries(${library} PRIVATE weft::${library})
+endforeach()

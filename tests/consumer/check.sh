@@ -26,6 +26,10 @@ for program in shared static cxx pkg_shared pkg_static; do
     "$work/build/$program"
 done
 
+read -ra flags < <(pkg-config --cflags --libs weft-formats)
+cc "$here/formats.c" "${flags[@]}" -Wl,-rpath,"$libraries" -o "$work/build/pkg_formats"
+for program in formats formats_static pkg_formats; do "$work/build/$program" "$work/saved"; done
+
 # The shared library exports exactly what the headers declare, and the static one keeps to its prefix.
 # NVTX's header defines weak symbols, which it means to share with the program.
 diff <(nm --dynamic --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.so | grep -Ev '^$|:$' | sort) \
