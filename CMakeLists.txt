@@ -70,7 +70,7 @@ weft_embed(sources ${device_headers})
 # What the library's sources are compiled with, and so are the tests that look inside it.
 add_library(weft_internal INTERFACE)
 target_include_directories(weft_internal INTERFACE include .)
-target_include_directories(weft_internal SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(weft_internal SYSTEM INTERFACE vendor ${XXHASH_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(weft_internal INTERFACE _GNU_SOURCE WF_VERSION="${PROJECT_VERSION}"
                                                    WF_CUDA=$<BOOL:${CUDAToolkit_FOUND}>)
 target_compile_definitions(weft_internal INTERFACE WF_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -7,7 +7,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
 set_target_properties(weft_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so
                                              LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(weft_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
-target_include_directories(weft_python SYSTEM PRIVATE vendor)
+target_include_directories(weft_python SYSTEM PRIVATE ../vendor)
 find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
 find_library(PROTOBUF_C_ARCHIVE NAMES libprotobuf-c.a protobuf-c REQUIRED)
 target_link_libraries(weft_python PRIVATE $<TARGET_FILE:weft_formats_static> weft::weft_static

@@ -44,6 +44,11 @@ typedef struct wf_loop {
     int32_t flag_buffer;
 } wf_loop;
 
+/* A caller's names for streams. NULL is the legacy stream too. */
+#define WF_LEGACY_STREAM ((void *)1)
+#define WF_PER_THREAD_STREAM ((void *)2)
+#define WF_ALL_STREAMS ((void *)-1)
+
 /* What an asynchronous device adds. Streams and events are the back end's own handles. */
 typedef struct wf_stream_functions {
     wf_status (*create)(wf_device *device, int32_t priority, void **stream);

@@ -27,9 +27,8 @@ void wf_release_ended_holds(void) {
     }
 }
 
-/* The legacy stream, 0 or 1, can never be captured. */
 bool wf_stream_is_captured(wf_device *device, void *stream) {
-    if (WF_MISSING(device) || (intptr_t)stream <= 1) return false;
+    if (WF_MISSING(device) || !stream || stream == WF_LEGACY_STREAM || stream == WF_ALL_STREAMS) return false;
     return device->backend->streams && device->backend->streams->captured(device, stream);
 }
 

@@ -51,6 +51,7 @@ struct wf_device {
     char name[32];
     char explained[512]; /* the hardware, and why "auto" chose it */
     _Atomic(const char *) description;
+    _Atomic double bandwidth; /* 0 until it is measured */
     wf_queue queue;
 
     /* Set by the back end. */

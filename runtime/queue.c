@@ -7,9 +7,6 @@
 #include "graph/finite.h"
 #include "runtime/device.h"
 
-#define PER_THREAD_STREAM ((void *)2)
-#define ALL_STREAMS ((void *)-1)
-
 typedef struct wf_fence {
     struct wf_fence *next;
     wf_storage *storage;
@@ -84,7 +81,7 @@ wf_queue *wf_queue_wrap(wf_device *device, void *stream) {
     if (WF_MISSING(device)) return NULL;
     const wf_stream_functions *streams = device->backend->streams;
     if (!streams) return wf_queue_new(device, 0);
-    if (stream == PER_THREAD_STREAM)
+    if (stream == WF_PER_THREAD_STREAM)
         return wf_fail(WF_ERROR_ARGUMENT, "a queue is one stream, and the per-thread stream is many"), NULL;
     return streams->admit_stream(device, stream) ? NULL : make_queue(device, 0, true, stream);
 }
@@ -137,7 +134,7 @@ void *wf_queue_stream(const wf_queue *queue) { return WF_MISSING(queue) ? NULL :
 
 static bool is_captured(const wf_queue *queue, void *stream) {
     if (stream == queue->stream) return wf_queue_is_captured(queue);
-    return stream != ALL_STREAMS && wf_stream_is_captured(queue->device, stream);
+    return wf_stream_is_captured(queue->device, stream);
 }
 
 wf_status wf_queue_check_uncaptured(const wf_queue *queue, const char *action) {
@@ -164,7 +161,7 @@ wf_status wf_queue_after_stream(wf_queue *queue, void *stream) {
 
 wf_status wf_queue_before_stream(wf_queue *queue, void *stream) {
     if (WF_MISSING(queue)) return WF_ERROR_ARGUMENT;
-    if (stream == ALL_STREAMS)
+    if (stream == WF_ALL_STREAMS)
         return wf_fail(WF_ERROR_ARGUMENT, "only one stream at a time can wait for a queue");
     return link_streams(queue, queue->stream, stream);
 }

@@ -32,6 +32,10 @@ WF_API const char *wf_device_description(const wf_device *device);
 WF_API wf_device_kind wf_device_get_kind(const wf_device *device);
 WF_API int32_t wf_device_ordinal(const wf_device *device); /* the N of "cuda:N"; otherwise 0 */
 
+/* The GB/s, read and written together, of a kernel that streams through 512 MiB; measured on first use. -1 on
+ * failure, and on the reference device. */
+WF_API double wf_device_bandwidth(wf_device *device);
+
 /* Lends the default queue. */
 WF_API wf_queue *wf_device_queue(wf_device *device);
 

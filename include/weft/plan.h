@@ -156,6 +156,12 @@ WF_API wf_status wf_plan_benchmark(wf_plan *plan, double seconds, double *back_t
  * launches is included and caches are warm. `count` is wf_plan_kernel_count. Leaves the plan as above. */
 WF_API wf_status wf_plan_profile(wf_plan *plan, double *microseconds, int32_t count);
 
+/* wf_plan_profile as text, to free with wf_free: each launch's time, GB/s and share of wf_device_bandwidth.
+ * The table has the slowest first. The trace is JSON that Perfetto opens, with each launch starting as its
+ * predecessors end. */
+WF_API char *wf_plan_profile_table(wf_plan *plan);
+WF_API char *wf_plan_profile_trace(wf_plan *plan);
+
 enum {
     WF_EXPLAIN_SOURCE = 1, /* add the kernels' source */
     WF_EXPLAIN_TIMES = 2,  /* add wf_plan_profile's times */

@@ -4,6 +4,7 @@
 
 #include <weft/common.h>
 #include <weft/device.h>
+#include <weft/dlpack.h>
 #include <weft/formats.h>
 #include <weft/grad.h>
 #include <weft/graph.h>

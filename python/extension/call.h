@@ -57,6 +57,7 @@ typedef struct wf_py_plan {
     PyObject *captured;    /* a tuple of the tensors of the last inputs */
     PyObject *outputs;     /* once bound for good */
     int32_t first_output;
+    void *own_stream;
     bool on_gpu;
     bool busy; /* one thread at a time may use a plan, and that one may release the GIL */
 

@@ -88,9 +88,25 @@ wf_tensor *wf_py_borrow(PyObject *array, wf_device *target, DLPackCurrentWorkStr
 /* Calls wf_queue_after_stream or wf_queue_before_stream with that function's stream. */
 bool wf_py_order(wf_queue *queue, wf_status order(wf_queue *, void *), DLPackCurrentWorkStream stream);
 
-/* export.c */
+/* The table of C functions that a type of array offers, or NULL with no exception. */
+const DLPackExchangeAPI *wf_py_exchange_table(PyObject *type);
 
-DLDataType wf_py_dlpack_type(wf_dtype dtype);
+/* For any thread. */
+void wf_py_release_with_gil(wf_release *release, void *context);
+
+/* capture.c */
+
+/* The stream that PyTorch is capturing on this thread and device, or NULL. Nothing is raised. */
+void *wf_py_capture(wf_device *device);
+
+/* Its two halves. The second needs no GIL. */
+void wf_py_find_torch(void);
+void *wf_py_known_capture(wf_device *device);
+
+/* Keeps an object alive as long as the graph that the stream is being captured into. */
+bool wf_py_hold(wf_device *device, void *stream, PyObject *object);
+
+/* export.c */
 
 /* A capsule for a consumer that will work on `stream`. */
 PyObject *wf_py_export(wf_tensor *tensor, intptr_t stream, bool versioned, bool copied);

@@ -7,14 +7,6 @@
 
 #include <string.h>
 
-static wf_dtype dtype_of(DLDataType type) {
-    for (wf_dtype dtype = 0; dtype < WF_DTYPE_COUNT; dtype++) {
-        DLDataType candidate = wf_py_dlpack_type(dtype);
-        if (type.code == candidate.code && type.bits == candidate.bits && type.lanes == 1) return dtype;
-    }
-    return -1;
-}
-
 static wf_device *home_of(DLDevice place, wf_device *target) {
     if (place.device_type == kDLCPU || place.device_type == kDLCUDAHost)
         return wf_py_is_gpu(target) ? wf_py_device_at(place) : target;
@@ -26,19 +18,10 @@ static wf_device *home_of(DLDevice place, wf_device *target) {
 /* Calls `release` itself on failure. */
 static wf_tensor *wrap(const DLTensor *array, bool read_only, wf_device *target, wf_release *release,
                        void *context) {
-    wf_dtype dtype = dtype_of(array->dtype);
     wf_device *device = home_of(array->device, target);
-    if (device && dtype < 0)
-        device = (void *)PyErr_Format(wf_py_error,
-                                      "weft has no type for DLPack's code %d of %d bits: convert the "
-                                      "array to a real type first",
-                                      array->dtype.code, array->dtype.bits);
-    wf_tensor *tensor = NULL;
-    if (device) {
-        void *data = array->data ? (char *)array->data + array->byte_offset : NULL;
-        tensor = wf_tensor_wrap(wf_device_queue(device), data, dtype, array->ndim, array->shape,
-                                array->strides, read_only ? WF_TENSOR_READ_ONLY : 0, release, context);
-    }
+    int32_t flags = read_only ? WF_TENSOR_READ_ONLY : 0;
+    wf_tensor *tensor =
+        device ? wf_tensor_wrap_dlpack(wf_device_queue(device), array, flags, release, context) : NULL;
     if (tensor) return tensor;
     wf_py_raise();
     release(context);
@@ -47,7 +30,7 @@ static wf_tensor *wrap(const DLTensor *array, bool read_only, wf_device *target,
 
 /* Runs code of the array's owner, which may need the GIL and must not see a pending exception. Once the
  * interpreter is ending, the memory is left to the system. */
-static void release_with_gil(wf_release *release, void *context) {
+void wf_py_release_with_gil(wf_release *release, void *context) {
     if (!Py_IsInitialized()) return;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *type, *value, *traceback;
@@ -64,7 +47,7 @@ static void free_buffer(void *buffer) {
     PyMem_Free(buffer);
 }
 
-static void release_buffer(void *buffer) { release_with_gil(free_buffer, buffer); }
+static void release_buffer(void *buffer) { wf_py_release_with_gil(free_buffer, buffer); }
 
 /* False for another byte order, a compound format, or elements that are not aligned. */
 static bool describe_buffer(const Py_buffer *buffer, DLTensor *array) {
@@ -119,8 +102,8 @@ static void delete_unversioned(void *context) {
     if (managed->deleter) managed->deleter(managed);
 }
 
-static void release_versioned(void *managed) { release_with_gil(delete_versioned, managed); }
-static void release_unversioned(void *managed) { release_with_gil(delete_unversioned, managed); }
+static void release_versioned(void *managed) { wf_py_release_with_gil(delete_versioned, managed); }
+static void release_unversioned(void *managed) { wf_py_release_with_gil(delete_unversioned, managed); }
 
 static wf_tensor *adopt(DLManagedTensorVersioned *managed, wf_device *target) {
     if (managed->version.major != DLPACK_MAJOR_VERSION) {
@@ -184,8 +167,8 @@ static wf_tensor *borrow_by_method(PyObject *object, wf_device *target) {
     return tensor;
 }
 
-static const DLPackExchangeAPI *exchange_table(PyObject *object) {
-    PyObject *capsule = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "__dlpack_c_exchange_api__");
+const DLPackExchangeAPI *wf_py_exchange_table(PyObject *type) {
+    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
     const DLPackExchangeAPIHeader *header =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule);
@@ -229,7 +212,7 @@ wf_tensor *wf_py_borrow(PyObject *array, wf_device *target, DLPackCurrentWorkStr
     Py_buffer *buffer = request_buffer(array);
     if (buffer) return adopt_buffer(buffer, target);
 
-    const DLPackExchangeAPI *table = exchange_table(array);
+    const DLPackExchangeAPI *table = wf_py_exchange_table((PyObject *)Py_TYPE(array));
     DLManagedTensorVersioned *managed;
     if (!table)
         tensor = borrow_by_method(array, target);

@@ -5,6 +5,8 @@
 
 PyTypeObject *wf_py_plan_type;
 
+static wf_device *device_of(const wf_py_plan *self) { return wf_queue_device(wf_plan_queue(self->plan)); }
+
 static bool claim(wf_py_plan *self) {
     if (self->busy) {
         PyErr_SetString(wf_py_error, "another thread is using this plan: bind one for each thread");
@@ -46,8 +48,7 @@ static const char *unassignable(const wf_py_input *input) {
 static void *refuse(wf_py_plan *self, int32_t index, const char *verb, const char *reason) {
     PyErr_Format(wf_py_error,
                  "cannot %s '%s', which %s: pass a tensor from weft.asarray(x, device='%s', copy=True)", verb,
-                 wf_plan_tensor_name(self->plan, index), reason,
-                 wf_device_name(wf_queue_device(wf_plan_queue(self->plan))));
+                 wf_plan_tensor_name(self->plan, index), reason, wf_device_name(device_of(self)));
     return NULL;
 }
 
@@ -113,21 +114,58 @@ static bool order(wf_py_plan *self, wf_status direction(wf_queue *, void *)) {
     return true;
 }
 
+/* One run, or a loop. */
+typedef struct work {
+    bool loops;
+    long long most;
+    const char *condition;
+} work;
+
+static wf_status enqueue(wf_py_plan *self, void *stream, const work *what) {
+    return what->loops ? wf_plan_loop_on(self->plan, stream, what->most, what->condition)
+                       : wf_plan_run_on(self->plan, stream);
+}
+
 /* Other libraries' arguments are used as if the run were on their owners' streams. A GPU run only queues
  * work, so it keeps the GIL: taking that back from a busy thread would cost milliseconds. */
-static bool run_once(wf_py_plan *self) {
-    if (self->on_gpu)
-        return order(self, wf_queue_after_stream) && wf_py_check(wf_plan_run(self->plan)) &&
-               order(self, wf_queue_before_stream);
+static bool run_on(wf_py_plan *self, void *stream, const work *what) {
     wf_status status;
-    WITHOUT_GIL(status = wf_plan_run(self->plan));
-    return wf_py_check(status);
+    if (!self->on_gpu) {
+        WITHOUT_GIL(status = enqueue(self, NULL, what));
+        return wf_py_check(status);
+    }
+    if (stream != self->own_stream && wf_stream_is_captured(device_of(self), stream))
+        return wf_py_hold(device_of(self), stream, &self->base) && wf_py_check(enqueue(self, stream, what));
+    return order(self, wf_queue_after_stream) && wf_py_check(enqueue(self, stream, what)) &&
+           order(self, wf_queue_before_stream);
+}
+
+static void *usual_stream(const wf_py_plan *self) {
+    void *capture = self->on_gpu ? wf_py_capture(device_of(self)) : NULL;
+    return capture ? capture : self->own_stream;
+}
+
+static PyObject *run_alone(wf_py_plan *self, void *stream, const work *what) {
+    if (!claim(self)) return NULL;
+    bool ran = run_on(self, stream, what);
+    self->busy = false;
+    return ran ? Py_NewRef(Py_None) : NULL;
+}
+
+/* The graph gets an instance of its own, so that later calls change neither its numbers nor its memory. */
+static PyObject *call_in_capture(wf_py_plan *self, const wf_py_call *call, void *stream) {
+    wf_py_plan *bound = (wf_py_plan *)wf_py_plan_bind(self, call);
+    PyObject *result = bound && run_on(bound, stream, &(work){0}) ? Py_NewRef(bound->outputs) : NULL;
+    Py_XDECREF((PyObject *)bound);
+    return result;
 }
 
 PyObject *wf_py_plan_call(wf_py_plan *self, const wf_py_call *call) {
+    void *stream = usual_stream(self);
+    if (stream != self->own_stream) return call_in_capture(self, call, stream);
     if (!claim(self)) return NULL;
     PyObject *result = bind_all(self, call);
-    if (result && !run_once(self)) Py_CLEAR(result);
+    if (result && !run_on(self, stream, &(work){0})) Py_CLEAR(result);
     unbind_all(self, call);
     self->busy = false;
     return result;
@@ -135,10 +173,16 @@ PyObject *wf_py_plan_call(wf_py_plan *self, const wf_py_call *call) {
 
 static PyObject *run(PyObject *object, PyObject *Py_UNUSED(nothing)) {
     wf_py_plan *self = (wf_py_plan *)object;
-    if (!claim(self)) return NULL;
-    bool ran = run_once(self);
-    self->busy = false;
-    return ran ? Py_NewRef(Py_None) : NULL;
+    return run_alone(self, usual_stream(self), &(work){0});
+}
+
+static PyObject *submit(PyObject *object, PyObject *arguments) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    PyObject *given;
+    work what = {.loops = Py_SIZE(arguments) > 1};
+    if (!PyArg_ParseTuple(arguments, "O|Lz", &given, &what.most, &what.condition)) return NULL;
+    void *stream = given == Py_None ? usual_stream(self) : PyLong_AsVoidPtr(given);
+    return PyErr_Occurred() ? NULL : run_alone(self, stream, &what);
 }
 
 /* Looking inside. */
@@ -176,6 +220,50 @@ static PyObject *benchmark(PyObject *object, PyObject *arguments) {
     return wf_py_check(status) ? Py_BuildValue("ddd", back_to_back, median, p99) : NULL;
 }
 
+static PyObject *loop_count(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    int64_t count;
+    EXCLUSIVELY(self, count = wf_plan_loop_count(self->plan));
+    return count < 0 ? wf_py_raise() : PyLong_FromLongLong(count);
+}
+
+static PyObject *profile(PyObject *object, PyObject *as_trace) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    char *text;
+    EXCLUSIVELY(self,
+                text = (as_trace == Py_True ? wf_plan_profile_trace : wf_plan_profile_table)(self->plan));
+    return wf_py_text(text);
+}
+
+static PyObject *save(PyObject *object, PyObject *arguments) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    const char *path;
+    int tensors;
+    if (!PyArg_ParseTuple(arguments, "yp", &path, &tensors)) return NULL;
+    wf_status status;
+    EXCLUSIVELY(self, status = wf_plan_save(self->plan, path, tensors ? WF_SAVE_TENSORS : 0));
+    return wf_py_none_or_raise(status);
+}
+
+static PyObject *tensor(PyObject *object, PyObject *argument) {
+    wf_py_plan *self = (wf_py_plan *)object;
+    const char *name;
+    if (!PyArg_Parse(argument, "s", &name)) return NULL;
+    wf_tensor *found;
+    EXCLUSIVELY(self, found = wf_plan_tensor(self->plan, name));
+    return wf_py_tensor_new(found ? wf_tensor_retain(found) : NULL);
+}
+
+static PyObject *get_names(PyObject *object, void *Py_UNUSED(closure)) {
+    const wf_plan *plan = ((wf_py_plan *)object)->plan;
+    PyObject *names = PyTuple_New(wf_plan_tensor_count(plan));
+    for (int32_t i = 0; names && i < wf_plan_tensor_count(plan); i++) {
+        PyObject *name = PyUnicode_FromString(wf_plan_tensor_name(plan, i));
+        if (!name || PyTuple_SetItem(names, i, name) < 0) Py_CLEAR(names);
+    }
+    return names;
+}
+
 static PyObject *get_outputs(PyObject *object, void *Py_UNUSED(closure)) {
     wf_py_plan *self = (wf_py_plan *)object;
     return Py_NewRef(self->outputs ? self->outputs : Py_None);
@@ -203,7 +291,8 @@ static bool prepare(wf_py_plan *self) {
     while (self->first_output < wf_plan_tensor_count(self->plan) &&
            wf_plan_tensor_role(self->plan, self->first_output) != WF_ROLE_OUTPUT)
         self->first_output++;
-    self->on_gpu = wf_py_is_gpu(wf_queue_device(wf_plan_queue(self->plan)));
+    self->on_gpu = wf_py_is_gpu(device_of(self));
+    self->own_stream = wf_queue_stream(wf_plan_queue(self->plan));
     self->numbers = PyMem_Calloc((size_t)self->first_output, sizeof *self->numbers);
     self->streams = PyMem_Calloc((size_t)self->first_output, sizeof *self->streams);
     if (!self->numbers || !self->streams) return PyErr_NoMemory();
@@ -236,6 +325,32 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_
     wf_graph *graph = wf_py_graph_of(trace);
     wf_device *device = graph ? wf_py_device(name) : NULL;
     return device ? (PyObject *)adopt(type, compile(graph, device, settings), captured, result_tree) : NULL;
+}
+
+static PyObject *outputs_by_name(wf_py_plan *self) {
+    PyObject *outputs = PyDict_New();
+    for (int32_t i = self->first_output; outputs && i < wf_plan_tensor_count(self->plan); i++) {
+        wf_tensor *bound = wf_plan_tensor_at(self->plan, i);
+        PyObject *output = wf_py_tensor_new(bound ? wf_tensor_retain(bound) : NULL);
+        if (!output || PyDict_SetItemString(outputs, wf_plan_tensor_name(self->plan, i), output) < 0)
+            Py_CLEAR(outputs);
+        Py_XDECREF(output);
+    }
+    return outputs;
+}
+
+static PyObject *load(PyObject *type, PyObject *arguments) {
+    const char *path;
+    PyObject *name;
+    wf_device *device = PyArg_ParseTuple(arguments, "yO", &path, &name) ? wf_py_device(name) : NULL;
+    PyObject *nothing = device ? PyTuple_New(0) : NULL;
+    if (!nothing) return NULL;
+    wf_plan *plan;
+    WITHOUT_GIL(plan = wf_plan_load(path, device, NULL));
+    wf_py_plan *self = adopt((PyTypeObject *)type, plan, nothing, Py_None);
+    Py_DECREF(nothing);
+    if (self && !(self->outputs = outputs_by_name(self))) Py_CLEAR(self);
+    return (PyObject *)self;
 }
 
 PyObject *wf_py_plan_bind(wf_py_plan *self, const wf_py_call *call) {
@@ -278,11 +393,19 @@ bool wf_py_add_plans(PyObject *module) {
         {"run", run, METH_NOARGS, "Runs once on the bound arguments. On a GPU this only queues the work."},
         {"dot", dot, METH_NOARGS,
          "The plan in Graphviz's language, with a box round the ops of each launch."},
+        {"loop_count", loop_count, METH_NOARGS, "Waits, and gives how many runs the latest loop made."},
+        {"tensor", tensor, METH_O,
+         "The input or output of that name. One that has no tensor yet gets zeros."},
+        {"_submit", submit, METH_VARARGS, NULL},
+        {"_profile", profile, METH_O, NULL},
+        {"_save", save, METH_VARARGS, NULL},
+        {"_load", load, METH_VARARGS | METH_CLASS, NULL},
         {"_report", report, METH_VARARGS, NULL},
         {"_benchmark", benchmark, METH_VARARGS, NULL},
         {0},
     };
     static PyGetSetDef properties[] = {
+        {"names", get_names, NULL, "The names of the inputs, and then of the outputs.", NULL},
         {"outputs", get_outputs, NULL, "The function's result, whose tensors each run overwrites.", NULL},
         {0},
     };

@@ -66,9 +66,17 @@ static PyObject *view(PyObject *self, PyObject *arguments) {
     return wf_py_tensor_new(wf_tensor_view(handle(self), offset, dtype, rank, shape, strides));
 }
 
+static bool is_uncaptured(const wf_tensor *tensor) {
+    if (!wf_py_capture(wf_tensor_device(tensor))) return true;
+    PyErr_SetString(wf_py_error,
+                    "a CUDA Graph is being captured, and a read, write or copy would happen now, not in "
+                    "its replays: copy in a jitted function");
+    return false;
+}
+
 static PyObject *read_into(PyObject *self, PyObject *arguments) {
     Py_buffer destination;
-    if (!PyArg_ParseTuple(arguments, "w*", &destination)) return NULL;
+    if (!is_uncaptured(handle(self)) || !PyArg_ParseTuple(arguments, "w*", &destination)) return NULL;
     wf_status status;
     WITHOUT_GIL(status = wf_tensor_read(handle(self), destination.buf, (size_t)destination.len));
     PyBuffer_Release(&destination);
@@ -77,7 +85,9 @@ static PyObject *read_into(PyObject *self, PyObject *arguments) {
 
 static PyObject *copy_from(PyObject *self, PyObject *arguments) {
     PyObject *source;
-    if (!PyArg_ParseTuple(arguments, "O!", tensor_class, &source)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", tensor_class, &source) || !is_uncaptured(handle(self)) ||
+        !is_uncaptured(handle(source)))
+        return NULL;
     wf_status status;
     WITHOUT_GIL(status = wf_tensor_copy(handle(self), handle(source)));
     return wf_py_none_or_raise(status);

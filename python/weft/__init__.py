@@ -26,12 +26,10 @@ from ._elementwise import *
 from ._formats import *
 from ._gradients import *
 from ._indexing import *
-from ._jit import Explanation as Explanation
 from ._jit import Function as Function
-from ._jit import Plan as Plan
-from ._jit import Timing as Timing
 from ._jit import jit as jit
 from ._layers import *
+from ._plan import *
 from ._reductions import *
 from ._tensor import Tensor as Tensor
 from ._training import *

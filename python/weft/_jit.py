@@ -1,57 +1,15 @@
-"""weft.jit and its plans. The path of a call is in the extension, which comes here only to trace."""
+"""weft.jit. The path of a call is in the extension, which comes here only to trace."""
 
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from . import _core
 from ._core import Error
 from ._host import copy_array
+from ._plan import Explanation, Plan
 from ._trace import Layout, Trace
-
-
-@dataclass(frozen=True, repr=False)
-class Explanation:
-    """What a run does. str() gives the report."""
-
-    report: str
-    """Each launch's schedule, ops and bytes, and why fusion stopped there."""
-    kernels: int
-    """How many launches a run makes."""
-    traffic_bytes: int
-    """The least memory traffic of those launches together."""
-    arena_bytes: int
-    """The memory that holds the values between them."""
-
-    def __repr__(self) -> str:
-        return self.report
-
-
-class Timing(NamedTuple):
-    """Microseconds a run, measured in C."""
-
-    back_to_back: float
-    """With runs queued one after another."""
-    median: float
-    """Of running and waiting."""
-    p99: float
-    """The 99th percentile of running and waiting."""
-
-
-class Plan(_core.Plan):
-    """A compiled function that is bound to its arguments and to `outputs`. Function.bind makes one."""
-
-    __slots__ = ()
-
-    def explain(self, *, source: bool = False, times: bool = False) -> Explanation:
-        """Describes each launch, with its generated source and its measured time if those are asked for."""
-        return Explanation(*self._report(source, times))
-
-    def benchmark(self, seconds: float = 0.2) -> Timing:
-        """Times the plan for about so long, and leaves its state and outputs as they were."""
-        return Timing(*self._benchmark(seconds))
 
 
 class Function(_core.Function):

@@ -170,7 +170,7 @@ static wf_status record(wf_device *device, void *stream, void **event) {
     wf_status status = made ? WF_OK : WF_CU(EventCreate, &made, CU_EVENT_DISABLE_TIMING);
     if (status) return status;
     *event = made;
-    if ((intptr_t)stream == -1) return WF_CU(CtxRecordEvent, wf_gpu_of(device)->context, made);
+    if (stream == WF_ALL_STREAMS) return WF_CU(CtxRecordEvent, wf_gpu_of(device)->context, made);
     return WF_CU(EventRecord, made, stream);
 }
 

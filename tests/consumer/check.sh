@@ -34,7 +34,7 @@ for program in formats formats_static pkg_formats; do "$work/build/$program" "$w
 # NVTX's header defines weak symbols, which it means to share with the program.
 diff <(nm --dynamic --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.so | grep -Ev '^$|:$' | sort) \
     <(cat "$work"/prefix/include/weft/*.h | grep '^WF_API' | grep -oP '\bwf_\w+(?=\()' | sort)
-if nm --extern-only --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.a | grep -Ev '^(wf_|nvtx|$)|:$'; then
+if nm --extern-only --defined-only --format=just-symbols "$libraries"/libweft{,_formats}.a | grep -Ev '^(wf_|nvtx|$)|Nvtx|:$'; then
     echo "These symbols lack the prefix wf_" >&2
     exit 1
 fi
