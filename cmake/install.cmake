@@ -5,6 +5,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 install(TARGETS weft weft_static EXPORT weft-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+install(FILES vendor/dlpack/LICENSE TYPE DOC RENAME LICENSE.dlpack)
 
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION ${package_dir})
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion)
