@@ -15,6 +15,8 @@ foreach(source IN LISTS examples benchmarks)
 endforeach()
 
 # These need data, so tests/checks runs them.
-add_subdirectory(fashion_mnist)
-add_subdirectory(gpt2)
-set_target_properties(fashion_mnist gpt2 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(WEFT_FORMATS)
+  add_subdirectory(fashion_mnist)
+  add_subdirectory(gpt2)
+  set_target_properties(fashion_mnist gpt2 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
