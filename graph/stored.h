@@ -22,9 +22,9 @@ typedef struct wf_stored_type {
 const wf_stored_type *wf_stored_type_of(wf_dtype dtype);
 
 /* The public calls, for a registered type. */
-wf_node *wf_stored_input(wf_graph *graph, const char *name, wf_dtype dtype, int32_t rank, const int64_t *dims,
+wf_node *wf_stored_input(wf_graph *owner, const char *name, wf_dtype dtype, int32_t rank, const int64_t *dims,
                          const int64_t *strides);
-wf_node *wf_stored_constant_of(wf_graph *graph, wf_dtype dtype, int32_t rank, const int64_t *dims,
+wf_node *wf_stored_constant_of(wf_graph *owner, wf_dtype dtype, int32_t rank, const int64_t *dims,
                                const void *data, size_t bytes);
 wf_node *wf_stored_cast(wf_node *x, wf_dtype dtype);
 

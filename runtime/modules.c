@@ -234,7 +234,7 @@ wf_status wf_modules_bundle(const wf_modules *modules, wf_device *device, const 
         bundle->count++;
     build self = {.device = device, .program = program, .bundle = bundle};
     wf_status status = wf_arena_try(&self.arena, write_bundled_units, &self);
-    for (int32_t i = 0; !status && i < self.count; i++)
+    for (int32_t i = 0; !status && i < self.count && modules->items[i]; i++)
         bundle->units[i] = (struct wf_bundled_unit){self.units[i].key, modules->items[i]->binary};
     wf_arena_free(&self.arena);
     return status;

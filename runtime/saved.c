@@ -215,8 +215,9 @@ static wf_plan *compile(loader *self, wf_queue *queue, wf_options options) {
 
 static wf_plan *make_plan(wf_binary contents, wf_queue *queue, const wf_options *options) {
     const uint8_t *bytes = contents.size ? contents.bytes : (const uint8_t *)"";
-    loader self = {
-        .reader = {bytes, bytes + contents.size}, .options = wf_default_options, .graph = wf_graph_new()};
+    loader self = {.reader = {.next = bytes, .end = bytes + contents.size},
+                   .options = wf_default_options,
+                   .graph = wf_graph_new()};
     wf_plan *plan = NULL;
     if (self.graph && !wf_arena_try(&self.reader.arena, read_plan, &self))
         plan = compile(&self, queue, options ? *options : self.options);

@@ -143,7 +143,8 @@ static void check_everything(wf_device *device, const wf_options *options, bool 
 /* WEFT_TEST_KEEP=FILE keeps this test's file, to add to tests/saved when a release is made. */
 NATIVE_TEST(saved, training_goes_on_with_no_compiler) {
     save_everything(device);
-    if (getenv("WEFT_TEST_KEEP")) cr_assert_eq(link(path, getenv("WEFT_TEST_KEEP")), 0);
+    const char *kept = getenv("WEFT_TEST_KEEP");
+    if (kept) cr_assert_eq(link(path, kept), 0);
     setenv("PATH", "/nowhere", 1);
     check_everything(device, NULL, true, 0);
 

@@ -20,7 +20,7 @@ def check(source, command):
     assert subprocess.check_output(command, text=True).splitlines() == claims
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/embedding.md", "docs/python.md", "docs/training.md"])
 def test_python(pytestconfig, page):
     source = "\n".join(blocks(pytestconfig.rootpath / page, "python"))
     check(source, [sys.executable, "-c", source])
