@@ -65,12 +65,27 @@ def test_many_duplicate_indices(device, axis, dtype):
 def test_an_array_between_brackets(device):
     cases = {
         "one array": lambda xp, x, i: [x[i], x[:, i], x[..., i, None], x[1, i], x[::-1, i, 0], x[[2, 0]]],
+        "several arrays": lambda xp, x, i: [x[i, i], x[0, :, i], x[:, xp.arange(2), i], x[i[0], ::2, i.T]],
         "run-time integers": lambda xp, x, i: [x[i[0, 0]], x[i[0, 0], :, i[1, 1]], xp.take(x, i)],
     }
     assert_like_numpy(cases, sample((3, 4, 5)), np.array([[2, -1], [0, 1]]), device=device)
-    for function in (lambda x, i: x[i, i], lambda x, i: x[0, :, i]):
-        with pytest.raises(weft.Error, match="one array"):
-            run(function, sample((3, 4, 5)), np.array([0, 1]))
+
+
+@pytest.mark.parametrize("column", [4, -5, np.uint64(2**64 - 1)])
+def test_one_bad_index_among_several_is_reported(device, column):
+    with pytest.raises(weft.Error, match="out of range"):
+        run(lambda x, i, j: x[i, j], sample((3, 4)), np.array([1]), np.array([column]), device=device)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_arrays_mixed_with_other_indices(data):
+    x = sample((3, 4, 3, 5))
+    picks = [np.array([2, -3]), np.array([[0], [-1], [1]], np.int8), np.array(1), 2, -1]
+    key = data.draw(st.lists(st.sampled_from([*picks, slice(None), slice(1, None, 2), None]), max_size=4))
+    if data.draw(st.booleans()):
+        key.insert(data.draw(st.integers(0, len(key))), ...)
+    assert_same(run(lambda x: x[tuple(key)], x), x[tuple(key)], key)
 
 
 def test_a_cache_is_updated_at_a_run_time_position(device):

@@ -13,7 +13,20 @@ from ._tree import matching_leaves, tree_leaves
 if TYPE_CHECKING:
     from ._value import Value
 
-__all__ = ["arange", "assign", "eye", "full", "full_like", "ones", "ones_like", "tri", "zeros", "zeros_like"]
+__all__ = [
+    "arange",
+    "assign",
+    "eye",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "tri",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]
 
 
 def assign(target: Operand, value: Operand, /) -> None:
@@ -77,3 +90,21 @@ def eye(rows: int, columns: int | None = None, /, k: int = 0, dtype: DTypeLike =
 def tri(rows: int, columns: int | None = None, /, k: int = 0, dtype: DTypeLike = DType.float32) -> Value:
     """Ones on and below the diagonal k places above the main one, and zeros elsewhere."""
     return (arange(rows)[:, None] + k >= arange(rows if columns is None else columns)).astype(dtype)
+
+
+def _on_and_below(value: Value, k: int) -> Value:
+    if value.ndim < 2:
+        raise Error(f"only a matrix has a triangle, and this has rank {value.ndim}")
+    return tri(value.shape[-2], value.shape[-1], k, DType.bool)
+
+
+def tril(x: Operand, /, k: int = 0) -> Value:
+    """Each matrix with zeros above the diagonal that is k places above the main one."""
+    value = build.operand(x)
+    return build.where(_on_and_below(value, k), value, zeros_like(value))
+
+
+def triu(x: Operand, /, k: int = 0) -> Value:
+    """Each matrix with zeros below the diagonal that is k places above the main one."""
+    value = build.operand(x)
+    return build.where(_on_and_below(value, k - 1), zeros_like(value), value)

@@ -5,6 +5,7 @@ A negative index wraps once. Out of range at run time, a read gives 0, a write i
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from ._arguments import Operand, expand_key, is_position, positions
@@ -40,37 +41,62 @@ def _bounds(picked: range) -> tuple[int, int, int]:
     return picked.start, picked.stop if picked.stop >= 0 else _BEFORE_FIRST, picked.step
 
 
-def _check_array_index(key: Any) -> None:
-    """NumPy pairs up several arrays, and moves the axes of one that a slice separates from an integer."""
-    items = key if isinstance(key, tuple) else (key,)
-    places = [i for i, item in enumerate(items) if not (item is None or item is ... or isinstance(item, slice))]
-    arrays = sum(not is_position(items[place]) for place in places)
-    if arrays > 1 or places[-1] - places[0] >= len(places):
-        raise Error("an index can hold one array, with any integers next to it: use weft.take or take_along_axis")
+def _picks(item: Any) -> bool:
+    return not (item is None or item is ... or isinstance(item, slice))
+
+
+def _indices(item: Any) -> Value:
+    indices = build.operand(item)
+    if indices.dtype == DType.bool:
+        raise Error("a mask would make the shape depend on the data: use weft.where(mask, x, 0)")
+    if indices.dtype.is_float:
+        raise Error(f"an index must be an integer, not {indices.dtype}")
+    return indices
+
+
+def _take_together(value: Value, picks: dict[int, Value], place: int) -> Value:
+    """Reads along several axes at once, by indices that broadcast to one shape. That shape goes at `place`."""
+    others = [axis for axis in range(value.ndim) if axis not in picks]
+    lengths = [value.shape[axis] for axis in others]
+    lengths.insert(place, total := math.prod(value.shape[axis] for axis in picks))
+    joined = build.reshape(build.permute(value, [*others[:place], *picks, *others[place:]]), lengths)
+
+    flat: Any = 0
+    inside: Any = True
+    for axis, indices in picks.items():
+        length = value.shape[axis]
+        inside = inside & (indices >= -length) & (indices < length)
+        wide = indices.astype(DType.int64)
+        flat = flat * length + build.where(wide < 0, wide + length, wide)
+    return build.take(joined, build.where(inside, flat, total), place)
 
 
 def index(x: Operand, key: Any) -> Value:
     """x[key]."""
     value = build.operand(x)
+    picks: dict[int, Value] = {}
     axis = 0
     for item in expand_key(key, value.ndim):
         if item is None:
             value = build.unsqueeze(value, axis)
-            axis += 1
         elif isinstance(item, slice):
             value = build.slice(value, axis, *_bounds(positions(item, value.shape[axis])))
-            axis += 1
         elif is_position(item):
             value = build.select(value, axis, item)
+            continue
         else:
-            indices = build.operand(item)
-            if indices.dtype == DType.bool:
-                raise Error("a mask would make the shape depend on the data: use weft.where(mask, x, 0)")
-            if indices.ndim:
-                _check_array_index(key)
-            value = build.take(value, indices, axis)
-            axis += indices.ndim
-    return value
+            picks[axis] = _indices(item)
+        axis += 1
+    if not picks:
+        return value
+
+    # As in NumPy, the arrays' shape stays in their place, unless something stands between them or the integers.
+    places = [place for place, item in enumerate(key if isinstance(key, tuple) else (key,)) if _picks(item)]
+    first = min(picks)
+    place = first if places[-1] - places[0] < len(places) else 0
+    if len(picks) == 1 and (place == first or not picks[first].ndim):
+        return build.take(value, picks[first], first)
+    return _take_together(value, picks, place)
 
 
 def replace_slice(x: Operand, key: Any, value: Operand, /) -> Value:

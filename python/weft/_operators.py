@@ -81,6 +81,7 @@ class Operators:
     def __hash__(self) -> int:
         return id(self)
 
+    ravel = flatten
     astype = ops.astype
     clip = ops.clip
     squeeze = _views.squeeze

@@ -22,12 +22,14 @@ __all__ = [
     "moveaxis",
     "pad",
     "permute_dims",
+    "repeat",
     "reshape",
     "roll",
     "split",
     "squeeze",
     "stack",
     "swapaxes",
+    "tile",
     "transpose",
     "unstack",
     "windows",
@@ -72,11 +74,15 @@ def matrix_transpose(x: Operand, /) -> Value:
     return build.transpose(x, -2, -1)
 
 
-def moveaxis(x: Operand, /, source: int, destination: int) -> Value:
-    """Moves one axis, and keeps the others in order."""
+def moveaxis(x: Operand, /, source: Integers, destination: Integers) -> Value:
+    """Moves the given axes, and keeps the others in order."""
     value = build.operand(x)
-    axes = list(range(value.ndim))
-    axes.insert(positive_axis(destination, value.ndim), axes.pop(positive_axis(source, value.ndim)))
+    moved, places = ([positive_axis(axis, value.ndim) for axis in integers(axes)] for axes in (source, destination))
+    if not len(moved) == len(places) == len(set(places)):
+        raise Error("moveaxis: each source needs a destination of its own")
+    axes = [axis for axis in range(value.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
     return build.permute(value, axes)
 
 
@@ -100,6 +106,30 @@ def roll(x: Operand, /, shift: int, axis: int | None = None) -> Value:
         return reshape(roll(reshape(value, -1), shift, 0), value.shape)
     length = value.shape[positive_axis(axis, value.ndim)]
     return concat(split(value, [-shift % max(length, 1)], axis)[::-1], axis)
+
+
+def _repeated(value: Value, axis: int, count: int, each: bool) -> Value:
+    """Lengthens an axis by repeating each of its elements, or else the whole of it."""
+    before, length, after = value.shape[:axis], value.shape[axis], value.shape[axis + 1 :]
+    copies = broadcast_to(
+        expand_dims(value, axis + each), (*before, *((length, count) if each else (count, length)), *after)
+    )
+    return reshape(copies, (*before, length * count, *after))
+
+
+def repeat(x: Operand, /, repeats: int, axis: int | None = None) -> Value:
+    """Each element so many times in a row, along an axis or along the flattened value."""
+    value = reshape(x, -1) if axis is None else build.operand(x)
+    return _repeated(value, positive_axis(axis or 0, value.ndim), repeats, True)
+
+
+def tile(x: Operand, /, reps: Integers) -> Value:
+    """The whole of x so many times along each of the last axes."""
+    value, counts = build.operand(x), integers(reps)
+    value = expand_dims(value, range(len(counts) - value.ndim))
+    for axis, count in enumerate(counts, value.ndim - len(counts)):
+        value = _repeated(value, axis, count, False)
+    return value
 
 
 def pad(x: Operand, /, pad_width: Any, *, constant_values: Operand = None) -> Value:
