@@ -27,7 +27,10 @@ bool wf_is_literal(const wf_node *x, double value);
 /* Each element's i64 position along one axis. */
 wf_node *wf_positions(wf_graph *graph, const wf_shape *shape, int32_t axis);
 
-/* Adds `change`, 1 or -1, to the number of nodes that hold a constant's data. */
+/* The process's one copy of some data, with a hold on it for the caller. NULL when out of memory. */
+const void *wf_constant_store(wf_digest digest, const void *data, size_t bytes);
+
+/* Adds `change`, 1 or -1, to the holds on that copy, which goes with the last. Each node has one. */
 void wf_constant_hold(const void *data, int change);
 
 /* A slot that the graph keeps for a node under a name, NULL at first. NULL when out of memory. */

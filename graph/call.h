@@ -8,11 +8,10 @@
 #include "graph/node.h"
 
 struct wf_builder {
-    wf_table nodes;     /* by the digest of what makes two nodes equal */
-    wf_table names;     /* of inputs and outputs */
-    wf_table constants; /* their data, by its digest */
-    wf_table notes;     /* see wf_note */
-    int32_t serials;    /* how many calls and variables have been numbered */
+    wf_table nodes;  /* by the digest of what makes two nodes equal */
+    wf_table names;  /* of inputs and outputs */
+    wf_table notes;  /* see wf_note */
+    int32_t serials; /* how many calls and variables have been numbered */
 
     wf_call call;
     int32_t depth, argument_count;

@@ -43,7 +43,7 @@ typedef union wf_attributes {
         int64_t strides[WF_MAX_RANK];
     } input;
 
-    /* CONSTANT: row-major data from wf_constant, shared by a graph and its copies. */
+    /* CONSTANT: row-major data from wf_constant, shared by every graph that has the same. */
     struct {
         const void *data;
         wf_digest digest;

@@ -1,22 +1,9 @@
 /* Nodes with no operands that need no binding: scalars, constants and ranges. */
 #include <inttypes.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 #include "graph/build.h"
 #include "graph/element.h"
 #include "graph/stored.h"
-
-/* A constant's data, which lasts until the last graph that has a node for it is freed. */
-typedef struct shared_data {
-    atomic_int holders;
-    max_align_t bytes[];
-} shared_data;
-
-void wf_constant_hold(const void *data, int change) {
-    shared_data *shared = (shared_data *)((const char *)data - offsetof(shared_data, bytes));
-    if (atomic_fetch_add(&shared->holders, change) + change == 0) free(shared);
-}
 
 wf_node *wf_make_literal(wf_graph *graph, wf_dtype dtype, const wf_shape *shape, wf_element value) {
     if (!wf_check_shape(graph, shape, dtype)) return NULL;
@@ -70,24 +57,9 @@ wf_node *wf_full(wf_graph *owner, wf_dtype dtype, int32_t rank, const int64_t *d
 
 static wf_node *stored_constant(wf_graph *graph, wf_node *model, const void *data, size_t bytes) {
     wf_digest digest = model->as.constant.digest = wf_digest_of(data, bytes);
-    void **known = wf_table_slot(&graph->arena, &graph->builder->constants, &digest, sizeof digest);
-    if (!known) return wf_call_fail(graph);
-    if (*known) {
-        model->as.constant.data = *known;
-        return wf_node_intern(graph, model);
-    }
-    shared_data *shared = malloc(sizeof *shared + bytes);
-    if (!shared) {
-        wf_fail_out_of_memory();
-        return wf_call_fail(graph);
-    }
-    atomic_init(&shared->holders, 0);
-    model->as.constant.data = memcpy(shared->bytes, data, bytes);
+    if (!(model->as.constant.data = wf_constant_store(digest, data, bytes))) return wf_call_fail(graph);
     wf_node *node = wf_node_intern(graph, model);
-    if (node)
-        *known = shared->bytes;
-    else
-        free(shared);
+    wf_constant_hold(model->as.constant.data, -1);
     return node;
 }
 

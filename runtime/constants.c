@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/build.h"
+
 static wf_stored_constant **bucket(wf_device *device, wf_digest digest) {
     return &device->constants[digest.low % WF_CONSTANT_BUCKETS];
 }
@@ -24,6 +26,23 @@ static void destroy(wf_stored_constant *constant) {
     free(constant);
 }
 
+static void let_go(void *data) { wf_constant_hold(data, -1); }
+
+/* The CPU reads the graph's own copy, unless the caller has asked for constants in memory of its own. */
+static wf_tensor *place(wf_device *device, const wf_buffer *buffer) {
+    void *data = (void *)buffer->node->as.constant.data;
+    int64_t bytes = wf_buffer_bytes(buffer);
+    if (wf_device_get_kind(device) == WF_DEVICE_CPU && !device->has_allocator) {
+        wf_tensor *lent =
+            wf_tensor_wrap(&device->queue, data, WF_U8, 1, &bytes, NULL, WF_TENSOR_READ_ONLY, let_go, data);
+        if (lent) wf_constant_hold(data, 1);
+        return lent;
+    }
+    wf_tensor *copy = wf_tensor_of_bytes(&device->queue, bytes, 0);
+    if (copy && wf_tensor_write(copy, data, (size_t)bytes)) return wf_tensor_free(copy), NULL;
+    return copy;
+}
+
 wf_stored_constant *wf_constant_acquire(wf_device *device, const wf_buffer *buffer) {
     wf_digest digest = buffer->node->as.constant.digest;
     wf_stored_constant *constant = share(device, digest, NULL);
@@ -32,10 +51,8 @@ wf_stored_constant *wf_constant_acquire(wf_device *device, const wf_buffer *buff
     /* The upload is made outside the lock, so another thread may win the race to store it. */
     wf_stored_constant *fresh = malloc(sizeof *fresh);
     if (!fresh) return wf_fail_out_of_memory(), NULL;
-    int64_t bytes = wf_buffer_bytes(buffer);
-    *fresh = (wf_stored_constant){.digest = digest, .tensor = wf_tensor_of_bytes(&device->queue, bytes, 0)};
-    if (fresh->tensor && !wf_tensor_write(fresh->tensor, buffer->node->as.constant.data, (size_t)bytes))
-        constant = share(device, digest, fresh);
+    *fresh = (wf_stored_constant){.digest = digest, .tensor = place(device, buffer)};
+    if (fresh->tensor) constant = share(device, digest, fresh);
     if (constant != fresh) destroy(fresh);
     return constant;
 }

@@ -185,6 +185,9 @@ KERNEL_TEST(plan, equal_plans_share_kernels_and_constants) {
     wf_queue *queue = wf_queue_new(device, 0);
     wf_plan *first = compiled(adding_a_constant(), device), *second = compiled(adding_a_constant(), device);
     wf_plan *clone = wf_plan_clone(second, queue);
+    cr_assert_eq(first->graph->nodes.items[0]->op, WF_OP_CONSTANT);
+    cr_assert_eq(first->graph->nodes.items[0]->as.constant.data,
+                 second->graph->nodes.items[0]->as.constant.data);
     cr_assert_eq(first->variant->constants.count, 1);
     cr_assert_eq(first->variant->constants.items[0]->users, 3);
     cr_assert_eq(first->variant->code->modules.items[0], clone->variant->code->modules.items[0]);
