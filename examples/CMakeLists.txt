@@ -16,6 +16,7 @@ endforeach()
 
 # These need data, so tests/checks runs them.
 if(WEFT_FORMATS)
+  add_subdirectory(buckets)
   add_subdirectory(fashion_mnist)
   add_subdirectory(gpt2)
   set_target_properties(fashion_mnist gpt2 PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

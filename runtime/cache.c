@@ -15,6 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <weft/device.h>
+
 #include "runtime/files.h"
 
 typedef struct seal {
@@ -37,17 +39,22 @@ static bool is_private(int file) {
     return !fstat(file, &status) && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-static bool folder_path(wf_digest key, char path[PATH_MAX]) {
+const char *wf_cache_folder(void) {
     static const struct {
         const char *variable, *suffix;
     } roots[] = {{"WEFT_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/weft"}, {"HOME", "/.cache/weft"}};
+    static _Thread_local char path[PATH_MAX];
     for (int i = 0; i < WF_COUNT(roots); i++) {
         const char *root = secure_getenv(roots[i].variable);
-        if (!root || !*root) continue;
-        int number = (int)(key.low % WF_CACHE_FOLDERS);
-        return snprintf(path, PATH_MAX, "%s%s/kernels/%02d", root, roots[i].suffix, number) < PATH_MAX;
+        if (root && *root)
+            return snprintf(path, PATH_MAX, "%s%s/kernels", root, roots[i].suffix) < PATH_MAX ? path : NULL;
     }
-    return false;
+    return NULL;
+}
+
+static bool folder_path(wf_digest key, char path[PATH_MAX]) {
+    const char *root = wf_cache_folder();
+    return root && snprintf(path, PATH_MAX, "%s/%02d", root, (int)(key.low % WF_CACHE_FOLDERS)) < PATH_MAX;
 }
 
 static void make_folders(char *path) {

@@ -36,6 +36,9 @@ WF_API int32_t wf_device_ordinal(const wf_device *device); /* the N of "cuda:N";
  * failure, and on the reference device. */
 WF_API double wf_device_bandwidth(wf_device *device);
 
+/* Where compiled kernels are kept on disk, or NULL. Valid until the thread next asks or compiles. */
+WF_API const char *wf_cache_folder(void);
+
 /* Lends the default queue. */
 WF_API wf_queue *wf_device_queue(wf_device *device);
 
