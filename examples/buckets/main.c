@@ -3,6 +3,7 @@
  * A plan has one shape. So the model is compiled for 36 buckets, and a request is padded to the smallest that
  * holds it. Equal constants are stored once, so each further bucket costs its kernels and its arena, but no
  * weights. */
+#include <malloc.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -99,6 +100,7 @@ static float padding_error(const wf_onnx_model *model, wf_device *device, wf_pla
 }
 
 static double resident_megabytes(void) {
+    malloc_trim(0); /* or what has been freed would count */
     char pages[128] = "";
     FILE *file = fopen("/proc/self/statm", "r");
     const char *resident = file && fgets(pages, sizeof pages, file) ? strchr(pages, ' ') : NULL;
