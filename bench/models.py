@@ -112,7 +112,7 @@ def measure(name: str, arguments: argparse.Namespace, compiled: Barrier, turn: L
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench.models", description=__doc__)
+    parser = argparse.ArgumentParser("./run bench-models", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(MODELS)}; all by default")
     add("--device", choices=("auto", "cuda", "cpu"), default="auto")
