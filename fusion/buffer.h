@@ -27,4 +27,14 @@ typedef struct wf_buffer {
 
 typedef WF_ARRAY(wf_buffer) wf_buffers;
 
+/* Whether its elements lie in row-major order, with no gaps. Only inputs have strides of their own. */
+static inline bool wf_is_packed(const wf_buffer *buffer) {
+    if (buffer->kind != WF_BUFFER_INPUT) return true;
+    const wf_node *input = buffer->node;
+    int64_t stride = 1;
+    for (int axis = input->shape.rank - 1; axis >= 0; stride *= input->shape.dims[axis--])
+        if (input->shape.dims[axis] != 1 && input->as.input.strides[axis] != stride) return false;
+    return true;
+}
+
 #endif

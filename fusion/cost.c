@@ -8,13 +8,19 @@ enum { MAX_RECIPE_NODES = 48, MAX_COPIES = 32 };
 enum { MAX_TERMS = 4, MAX_PARTIAL_TERMS = 32 };
 
 /* Each further instruction in a thread lengthens even a kernel that leaves the device idle. */
-static const double INSTRUCTION_NS = 1.0;
+static const double INSTRUCTION_NS = 2.0;
+
+/* An anchor runs few threads, so it hides little of the latency of what its loads compute. */
+static const double PROLOGUE_SLOWDOWN = 4;
 
 /* What one element of a node takes to compute, from values that will be in memory anyway. */
 typedef struct recipe {
     wf_grouping *grouping;
-    int32_t level, stage;
+    int32_t uses, level, stage;
     bool has_kernel;
+    bool repeats_little; /* no element is wanted more than a few times */
+    bool joins_rows;     /* a reduction's kernel could store it */
+    int64_t count;
     int nodes;
     double operations, bytes;
 } recipe;
@@ -48,13 +54,19 @@ static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
     wf_op_class op_class = wf_ops[node->op].op_class;
     if (op_class == WF_CLASS_ANCHOR || node->op == WF_OP_SCATTER || ++recipe->nodes > MAX_RECIPE_NODES)
         return false;
-    if (op_class == WF_CLASS_REDUCTION && !(times *= (double)wf_terms_if_short(node))) return false;
+    if (op_class == WF_CLASS_REDUCTION) {
+        times *= (double)wf_terms_if_short(node);
+        if (!times || (times * recipe->uses > MAX_COPIES && !is_partial(node->operands[0]))) return false;
+    }
     wf_op op = op_class == WF_CLASS_REDUCTION ? node->as.reduce.combine : node->op;
     /* A half type is widened whenever it is loaded. */
     bool widens = op == WF_OP_CAST && wf_compute_dtype(node->operands[0]->dtype) == node->dtype;
     recipe->operations += times * !widens * wf_ops[op].cost * (node->dtype == WF_F64 ? 3 : 1);
     /* A broadcast's operand is small, and makes its own choice later. */
     if (wf_is_broadcast(node)) {
+        const wf_fold *fold = recipe->grouping->nodes[node->operands[0]->id].fold;
+        recipe->joins_rows |= fold && fold->rows * fold->columns == recipe->count &&
+                              fold->rows == wf_shape_count(&node->operands[0]->shape);
         recipe->operations += times;
         return true;
     }
@@ -63,7 +75,10 @@ static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
         int32_t *visit = &recipe->grouping->nodes[operand->id].visit;
         if (*visit == recipe->grouping->visits || operand->op == WF_OP_LITERAL) continue;
         *visit = recipe->grouping->visits;
-        if (will_be_in_memory(recipe, operand)) {
+        /* Part of a product cannot be its epilogue, unless that takes the other parts too. */
+        bool slices_product = recipe->repeats_little && node->op == WF_OP_AFFINE &&
+                              !wf_covers_operand(node, i) && recipe->grouping->nodes[operand->id].product;
+        if (slices_product || will_be_in_memory(recipe, operand)) {
             recipe->operations += times;
             recipe->bytes += times * wf_dtype_size(operand->dtype);
         } else if (!add_to_recipe(recipe, operand, times)) {
@@ -76,24 +91,33 @@ static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
 bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t uses, bool has_kernel) {
     const wf_node_plan *plan = &grouping->nodes[node->id];
     const wf_target *target = grouping->target;
-    recipe recipe = {grouping, .level = plan->uses.items[0].group->level, .stage = plan->stage,
-                     .has_kernel = has_kernel || uses < plan->uses.count};
-    grouping->visits++;
-    if (uses > MAX_COPIES || !add_to_recipe(&recipe, node, 1)) return false;
+    if (uses > MAX_COPIES) return false;
 
     /* Repeated reads of an element, by one use, come from a cache. */
     double count = (double)wf_shape_count(&node->shape), size = wf_dtype_size(node->dtype);
     double evaluations = 0, reads = 0;
     for (const wf_use *use = plan->uses.items; use < plan->uses.items + uses; use++) {
-        evaluations += use->evaluations;
+        evaluations +=
+            use->evaluations * (use->operand && target->dialect == WF_DIALECT_CUDA ? PROLOGUE_SLOWDOWN : 1);
         reads += use->evaluations < count ? use->evaluations : count;
     }
+    recipe recipe = {grouping,
+                     uses,
+                     .level = plan->uses.items[0].group->level,
+                     .stage = plan->stage,
+                     .has_kernel = has_kernel || uses < plan->uses.count,
+                     .repeats_little = uses == 1 && evaluations <= 4 * count,
+                     .count = wf_shape_count(&node->shape)};
+    grouping->visits++;
+    if (!add_to_recipe(&recipe, node, 1)) return false;
+
     double recomputing = (evaluations - count) * (recipe.operations - 1) / target->operations_per_ns +
                          (uses - 1) * recipe.operations * INSTRUCTION_NS * !has_kernel +
                          reads * recipe.bytes / target->bytes_per_ns;
-    double storing =
-        (has_kernel ? 0 : target->launch_ns) +
-        (count * recipe.bytes + (has_kernel ? reads : count + reads) * size) / target->bytes_per_ns;
+    bool launches = !has_kernel && !recipe.joins_rows;
+    double storing = (launches ? target->launch_ns : 0) + (count * recipe.bytes * !recipe.joins_rows +
+                                                           (has_kernel ? reads : count + reads) * size) /
+                                                              target->bytes_per_ns;
     return recomputing <= storing;
 }
 

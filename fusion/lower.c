@@ -55,18 +55,11 @@ static wf_access access_in_order(const lowering *lowering, const wf_node *node, 
     return wf_access_flat(lowering->pool, &node->shape, flat, always(lowering));
 }
 
-/* Only inputs have strides of their own. */
 static wf_index offset_in(const lowering *lowering, int32_t buffer, const wf_node *node,
                           const wf_access *access) {
     const wf_buffer *memory = &lowering->fusion->buffers.items[buffer];
-    if (memory->kind != WF_BUFFER_INPUT) return access->flat;
+    if (wf_is_packed(memory)) return access->flat;
     const wf_node *input = memory->node;
-    bool row_major = true;
-    int64_t stride = 1;
-    for (int axis = input->shape.rank - 1; axis >= 0; stride *= input->shape.dims[axis--])
-        row_major &= input->shape.dims[axis] == 1 || input->as.input.strides[axis] == stride;
-    if (row_major) return access->flat;
-
     wf_access own = node == input ? *access : access_in_order(lowering, input, access->flat);
     wf_index offset = wf_index_constant(lowering->pool, 0);
     for (int axis = 0; axis < input->shape.rank; axis++)

@@ -63,6 +63,8 @@ wf_anchor_policy wf_matmul_policy(const wf_node *anchor, const wf_target *target
     sizes size = sizes_of(anchor);
     double share = (double)wf_shape_count(&anchor->shape) / target->processors;
     double tile = fmin(fmax(sqrt(share), 16), 128);
+    /* On a GPU, each warp of a thin product fetches the few rows for itself. */
+    if (target->dialect == WF_DIALECT_CUDA && wf_least(size.m, size.n) <= WF_THIN_ROWS) tile = 4;
     return (wf_anchor_policy){.epilogue = true,
                               .taps = target->dialect == WF_DIALECT_CUDA && size.k <= LONGEST_TAPPED,
                               .rereads = {ceil((double)size.n / tile), ceil((double)size.m / tile)}};

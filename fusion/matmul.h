@@ -6,6 +6,9 @@
 #include "fusion/target.h"
 #include "graph/node.h"
 
+/* A factor with so few rows is held whole by each thread. */
+enum { WF_THIN_ROWS = 4 };
+
 /* Whether the product is kept bare, with no prologue or epilogue, for a vendor's library to run. */
 bool wf_matmul_is_for_library(const wf_node *matmul, const wf_target *target);
 

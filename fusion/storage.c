@@ -13,7 +13,7 @@ typedef struct placement {
     int32_t position; /* in the order */
     int32_t delay;    /* waves after the first of its level */
     int32_t wave;
-    int64_t released; /* temporary bytes that it reads, less those that it writes */
+    int64_t released; /* temporary bytes that it is the last to read, less those that it writes */
     WF_ARRAY(const struct placement *) after;
 } placement;
 
@@ -142,9 +142,11 @@ static void link_readers(const placer *placer, const wf_store *store) {
     int64_t bytes = buffer->kind == WF_BUFFER_TEMPORARY ? buffer->count * wf_dtype_size(buffer->dtype) : 0;
     if (plan->filler) follow(placer, plan->filler, plan->home);
     placement_of(placer, plan->filler ? plan->filler : plan->home)->released -= bytes;
+    int32_t last_level = INT32_MAX;
+    WF_EACH (use, plan->uses) last_level = (int32_t)wf_least(last_level, wf_group_find(use->group)->level);
     WF_EACH (use, plan->uses) {
         follow(placer, plan->home, use->group);
-        if (wf_group_find(use->group) != wf_group_find(plan->home))
+        if (wf_group_find(use->group)->level == last_level)
             placement_of(placer, use->group)->released += bytes;
     }
 }

@@ -279,6 +279,11 @@ static void print_sweep(const printer *printer) {
     wf_value limits[] = {operands[WF_OFFSETS].value, operands[WF_LENGTHS].value};
     wf_bind(emitter, operands[WF_OFFSETS].at[0], printer->batch);
     wf_bind(emitter, operands[WF_LENGTHS].at[0], printer->batch);
+    routine->leads =
+        printer->form->rows <= 8; /* as in decoding, whose next products want their weights early */
+    routine->operations = (double)(printer->form->problems * printer->form->rows * printer->form->keys) *
+                          (printer->form->depth.part + printer->form->width.part) *
+                          (printer->form->tensor_cores ? 0.25 : 2);
     wf_emit_steady_loads(emitter, limits, 2);
     print_prefetches(printer, addresses);
     wf_wait_for_predecessors(routine);

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "kernels/layout.h"
+#include "kernels/memory.h"
 #include "kernels/schedule.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
     MAX_THREAD_BYTES = 384, /* what its registers can hold */
     MAX_THREAD_COST = 4096, /* what is worth unrolling */
     TILE_BYTES = 16384,
+    MAX_TILE_POINTS = 16, /* in a thread; more run no faster, and compile more slowly */
     MAX_STAGED_BYTES = 48 << 10,
 };
 
@@ -38,6 +40,7 @@ static void print_flat(wf_codegen *codegen, const wf_part *part) {
     wf_routine *routine = wf_routine_start(codegen, part, "map", grid);
     routine->details = wf_phrase(routine, "%d x %d points a thread", steps, lanes);
     routine->light = streams.count <= 16;
+    routine->operations = (double)part->points * (double)wf_part_cost(part);
     wf_emitter *emitter = wf_emitter_new(routine, lanes, steps);
     wf_index point = wf_index_scale_add(pool, routine->block, steps, emitter->step);
     point = wf_index_scale_add(pool, point, grid.threads, routine->thread);
@@ -46,8 +49,35 @@ static void print_flat(wf_codegen *codegen, const wf_part *part) {
 
     wf_emit_steady_loads(emitter, part->stores.items, part->stores.count);
     wf_wait_for_predecessors(routine);
+    wf_emit_ready_loads(emitter, part->stores.items, part->stores.count);
     wf_emit_stores(emitter, part->stores.items, part->stores.count,
                    wf_index_below(pool, point, part->points));
+}
+
+/* From interleaved channels, such as an image's colours, to planes. A thread takes every channel of a run of
+ * pixels, which are neighbours in both layouts. */
+static void print_channels(wf_codegen *codegen, wf_part *part, const wf_crossing *crossing) {
+    wf_indices *pool = codegen->pool;
+    wf_index x, y, outer;
+    int64_t most = points_per_thread(codegen, part);
+    wf_split_at_crossing(pool, part, crossing, &x, &y, &outer);
+    int32_t widest = wf_most(wf_streams_along(part, x, 0).widest, wf_streams_along(part, y, 0).widest);
+    int32_t lanes = (int32_t)wf_gcd(wf_least(WF_VECTOR_BYTES / wf_most(widest, 1), wf_power_below(most / 2)),
+                                    crossing->x_extent);
+    int64_t runs = crossing->x_extent / lanes, total = runs * (outer->is.high + 1);
+
+    wf_grid grid = {wf_div_up(total, WF_USUAL_THREADS), .threads = WF_USUAL_THREADS};
+    wf_routine *routine = wf_routine_start(codegen, part, "channels", grid);
+    routine->details = wf_phrase(routine, "%" PRId64 " x %d points a thread", crossing->y_extent, lanes);
+    wf_emitter *emitter = wf_emitter_new(routine, lanes, (int32_t)crossing->y_extent);
+    wf_index run = wf_index_scale_add(pool, routine->block, grid.threads, routine->thread),
+             real = wf_index_below(pool, run, total);
+    wf_bind_guarded(emitter, x, wf_index_scale_add(pool, wf_index_mod(pool, run, runs), lanes, emitter->lane),
+                    real);
+    wf_bind_guarded(emitter, outer, wf_index_div(pool, run, runs), real);
+    wf_bind(emitter, y, emitter->step);
+    wf_wait_for_predecessors(routine);
+    wf_emit_stores(emitter, part->stores.items, part->stores.count, real);
 }
 
 /* Axis 0 is x and axis 1 is y. */
@@ -172,7 +202,7 @@ static void print_tiled(wf_codegen *codegen, wf_part *part, const wf_crossing *c
     /* As square as the extents allow. */
     int64_t points =
         wf_within(points_per_thread(codegen, part), 4, TILE_BYTES / WF_USUAL_THREADS / tiling.widest);
-    int64_t area = points * WF_USUAL_THREADS, side = INT64_C(1) << __builtin_ctzll((uint64_t)area) / 2;
+    int64_t area = points * WF_USUAL_THREADS, side = INT64_C(1) << (__builtin_ctzll((uint64_t)area) + 1) / 2;
     tiling.sizes[1] = wf_least(wf_most(side, area / wf_power_above(crossing->x_extent)),
                                wf_power_above(crossing->y_extent));
     tiling.sizes[0] = area / tiling.sizes[1];
@@ -180,7 +210,7 @@ static void print_tiled(wf_codegen *codegen, wf_part *part, const wf_crossing *c
     tiling.tiles[1] = wf_div_up(crossing->y_extent, tiling.sizes[1]);
 
     wf_grid grid = {tiling.tiles[0] * tiling.tiles[1] * (tiling.outer->is.high + 1),
-                    .threads = WF_USUAL_THREADS};
+                    .threads = WF_USUAL_THREADS * (points > MAX_TILE_POINTS ? 2 : 1)};
     tiling.routine = wf_routine_start(codegen, part, "tile", grid);
     tiling.routine->details = wf_phrase(tiling.routine, "%" PRId64 " x %" PRId64 " points a block",
                                         tiling.sizes[1], tiling.sizes[0]);
@@ -190,9 +220,11 @@ static void print_tiled(wf_codegen *codegen, wf_part *part, const wf_crossing *c
 void wf_schedule_cuda_map(wf_codegen *codegen, wf_part *part) {
     /* With short rows or small planes, a flat map's neighbouring threads already share cache lines. */
     wf_crossing crossing;
-    if (wf_find_crossing(part, &crossing) && crossing.x_extent >= 16 &&
-        crossing.x_extent * crossing.y_extent >= 2048)
-        print_tiled(codegen, part, &crossing);
-    else
+    if (!wf_find_crossing(part, &crossing) || crossing.x_extent < 16 ||
+        crossing.x_extent * crossing.y_extent < 2048)
         print_flat(codegen, part);
+    else if (crossing.y_extent <= WF_MAX_INTERLEAVED && 1)
+        print_channels(codegen, part, &crossing);
+    else
+        print_tiled(codegen, part, &crossing);
 }

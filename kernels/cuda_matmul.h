@@ -67,6 +67,9 @@ int32_t wf_tiled_shared_bytes(const wf_product *product, const wf_division *divi
 wf_division wf_divide_thin(const wf_product *product);
 wf_division wf_divide_tiled(const wf_product *product);
 
+/* How long a tiled block keeps its processor busy. */
+double wf_busy_cycles(const wf_product *product, const wf_division *division);
+
 /* A routine in the making. */
 typedef struct wf_product_block {
     const wf_product *product;

@@ -2,12 +2,13 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "fusion/matmul.h"
 #include "kernels/cuda_matmul.h"
 
 enum {
     THREADS = WF_USUAL_THREADS,
     WARP = 32,
-    THIN_ROWS = 4,
+
     THIN_LOADS = 12, /* of 16 bytes, in flight in a thread */
     MOST_CHUNKS = 256,
 };
@@ -65,7 +66,7 @@ static void plan_trips(const wf_product *product, wf_division *division, int64_t
 /* The thin form. */
 
 bool wf_is_thin(const wf_product *product) {
-    return product->factors[!wf_wide_side(product)].extent <= THIN_ROWS;
+    return product->factors[!wf_wide_side(product)].extent <= WF_THIN_ROWS;
 }
 
 wf_division wf_thin_division(const wf_product *product, int32_t teams, int32_t width, int32_t cluster,
@@ -160,6 +161,11 @@ double wf_tiled_cycles(const wf_product *product, const wf_division *division) {
     double busy = first + later * (fmax(copy, multiply + copy / 4) + 50) + multiply + finish;
     double cycles = fmax(alone * ceil(waves / 2), latency + busy * waves);
     return division->chunks > 1 ? cycles + 2500 + points * (double)blocks / 4000 : cycles;
+}
+
+double wf_busy_cycles(const wf_product *product, const wf_division *division) {
+    double copy = copy_cycles(product, division, 0) + copy_cycles(product, division, 1);
+    return (double)division->trips * (multiply_cycles(product, division) + copy / 2);
 }
 
 static void try_depths(search *search, wf_division division) {

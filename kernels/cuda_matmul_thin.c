@@ -109,6 +109,7 @@ void wf_print_thin(wf_product_block *block) {
     const wf_factor *factor = &block->product->factors[wide];
     printer printer = {block, wide, factor->along_k, .rows = division->each[!wide],
                        .width = division->each[wide]};
+    routine->leads = factor->steady;
     printer.teams = division->tile[wide] / printer.width;
     printer.members = THREADS / printer.teams;
     printer.length =

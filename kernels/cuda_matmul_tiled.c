@@ -121,6 +121,8 @@ static void declare_tile(const printer *printer) {
             division->slices);
     wf_line(routine, "%s *const panels = (%s *)%s;", printer->type, printer->type, block->partials);
     routine->shared_bytes = wf_tiled_shared_bytes(product, division);
+    routine->operations =
+        wf_busy_cycles(product, division) * WF_PROCESSOR_LANES * (double)routine->grid.blocks;
     int32_t sum_bytes = division->slices * division->tile[0] * division->tile[1] / THREADS *
                         wf_dtype_size(product->sum_dtype);
     if (sum_bytes > 128 && routine->grid.blocks <= product->codegen->target->processors)

@@ -158,6 +158,8 @@ static printer start_printer(wf_codegen *codegen, const wf_part *part, wf_team t
     routine->details = wf_phrase(routine, "%d threads a result, %d x %d points a thread, %" PRId64 " trips",
                                  team.width * team.cluster, team.steps, team.lanes, team.trips);
 
+    routine->operations = (double)(part->fold.rows * part->fold.columns) * (double)wf_part_cost(part);
+
     printer printer = {routine, wf_emitter_new(routine, team.lanes, team.steps), team,
                        .by_row = team.along ? 0 : WF_BY_LANE};
     int32_t stride = team.along ? 1 : abreast;
@@ -236,11 +238,14 @@ void wf_schedule_cuda_reduce(wf_codegen *codegen, wf_part *part) {
     if (printer.team.cluster > 1) open_mailboxes(&printer);
 
     /* A short row has registers to spare for everything that can be loaded early. */
-    if (!part->cross_chunks && printer.team.trips == 1 && printer.team.steps * printer.team.lanes <= 16) {
+    bool is_short =
+        !part->cross_chunks && printer.team.trips == 1 && printer.team.steps * printer.team.lanes <= 16;
+    if (is_short) {
         bind_column(&printer, wf_index_constant(pool, 0));
         wf_emit_steady_loads(printer.emitter, part->stores.items, part->stores.count);
     }
     wf_wait_for_predecessors(printer.routine);
+    if (is_short) wf_emit_ready_loads(printer.emitter, part->stores.items, part->stores.count);
     if (part->cross_chunks)
         print_rows_with_cross_totals(&printer);
     else

@@ -16,6 +16,7 @@ typedef struct workload {
     int64_t points;        /* that a thread should take, to leave the device full */
     int64_t lanes;         /* that fill the widest access */
     bool rereads;          /* there is more than one pass */
+    bool streams;          /* something in memory has an element for each point, unlike a table of pairs */
     int64_t cluster, processors;
 } workload;
 
@@ -32,8 +33,13 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
     workload work = {
         part->fold.rows * chunks, wf_div_up(part->fold.columns, chunks), .rereads = passes->list.count > 1,
         .cluster = reductions && chunks == 1 ? target->cluster : 1, .processors = target->processors};
-    work.held =
-        wf_power_below(wf_least(HELD_BYTES / wf_most(bytes, 4), MAX_THREAD_COST / wf_part_cost(part)));
+    work.streams = streams.count;
+    int64_t affordable = MAX_THREAD_COST / wf_part_cost(part);
+    work.held = wf_power_below(wf_least(HELD_BYTES / wf_most(bytes, 4), affordable));
+    /* The blocks of a cluster wait for each other, so a processor should have several small ones to switch
+     * between. */
+    if (work.rereads && work.cluster > 1 && bytes <= 2 && work.columns > work.held * 512 * 2)
+        work.held = wf_power_below(wf_least(2 * work.held, affordable));
     work.points = wf_least(
         wf_power_below(wf_most(work.rows * work.columns / (work.processors * 512), LEAST_POINTS)), work.held);
     work.lanes = wf_least(streams.count ? WF_VECTOR_BYTES / streams.widest : 1, work.points);
@@ -45,8 +51,11 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
 /* Grows a block, or a cluster, to so many threads, where that fills the device or keeps a row on chip. */
 static void widen(wf_team *team, const workload *work, int64_t blocks, int64_t threads) {
     bool spread = blocks < work->processors;
-    team->threads =
-        (int32_t)wf_within(threads, WF_USUAL_THREADS, spread || work->rereads ? 512 : WF_USUAL_THREADS);
+    team->threads = (int32_t)wf_within(
+        threads, WF_USUAL_THREADS,
+        spread || (work->rereads && (threads <= 512 || threads > WF_USUAL_THREADS * work->cluster))
+            ? 512
+            : WF_USUAL_THREADS);
     int64_t cluster = work->rereads && team->along ? work->cluster
                       : spread                     ? wf_power_above(2 * work->processors / blocks)
                                                    : 1;
@@ -71,7 +80,7 @@ static wf_team team_along(const wf_part *part, const workload *work) {
     int64_t vectors = wf_div_up(work->columns + (team.shifted ? team.lanes - 1 : 0), team.lanes);
     /* However narrow the row, neighbouring threads should share its cache lines. */
     int64_t threads = wf_most(wf_power_above(wf_div_up(vectors, work->points / team.lanes)),
-                              wf_least(wf_power_below(vectors / 2), 8));
+                              wf_least(wf_power_below(wf_least(vectors, run / team.lanes) / 2), 8));
     widen(&team, work, work->rows, threads);
     team.width = (int32_t)wf_least(threads, team.threads);
     count_steps(&team, work, vectors);
@@ -79,9 +88,15 @@ static wf_team team_along(const wf_part *part, const workload *work) {
 }
 
 static wf_team team_across(const wf_part *part, const workload *work) {
-    wf_team team = {.lanes = (int32_t)wf_gcd(work->lanes, wf_part_run_length(part, part->row))};
+    int64_t run = wf_part_run_length(part, part->row);
+    wf_team team = {.lanes = (int32_t)wf_gcd(work->lanes, run)};
+    /* Lanes also share what neighbouring rows compute or load alike, as the components of a force do. */
+    if (run <= 4 || !work->streams)
+        team.lanes = (int32_t)(run <= 4 ? run : wf_gcd(wf_least(work->points, 4), run));
     int64_t vectors = part->fold.rows / team.lanes, chunks = work->rows / part->fold.rows;
     int64_t width = wf_power_above(wf_div_up(work->columns, wf_most(work->points / team.lanes, 2)));
+    if (!work->rereads)
+        width = wf_least(width, wf_power_above(wf_div_up(work->processors * 1024, vectors * chunks)));
 
     /* Threads side by side: a warp's worth, or fewer to make more blocks, down to one sector of memory. */
     int64_t abreast = wf_least(wf_power_above(vectors), 32),

@@ -13,7 +13,7 @@
 typedef enum slot_kind { UNIFORM, EACH_STEP, BATCH, EACH_LANE, EACH_POINT, SLOT_KINDS } slot_kind;
 
 /* More would hold registers for too long. */
-enum { MAX_STEADY_LOADS = 16 };
+enum { MAX_EARLY_LOADS = 16 };
 
 static wf_arena *arena_of(const wf_emitter *emitter) { return emitter->routine->pool->arena; }
 
@@ -218,6 +218,8 @@ static const char *spell_compute(wf_emitter *emitter, const wf_instruction *inst
     wf_dtype from = emitter->part->code.items[last].dtype, to = instruction->dtype;
     if (instruction->op == WF_OP_BITCAST)
         return wf_spell_bitcast(arena, from, to, wf_element_of(emitter, last));
+    if (instruction->op == WF_OP_DIV && to == WF_F16)
+        return wf_format(arena, "divide_f16(%s, %s)", operands[0], operands[1]);
 
     const char *exact = instruction->op == WF_OP_CAST ? wf_spell_cast(arena, from, to, operands[0])
                                                       : wf_spell_op(arena, instruction->op, from, operands);
@@ -376,17 +378,31 @@ void wf_emit_stores(wf_emitter *emitter, const wf_value *stores, int32_t count, 
     print_wanted(emitter, find_wanted(emitter, stores, count), guard);
 }
 
+/* Those that differ between threads come first, since the others are likely to be cached. */
+static void print_loads(wf_emitter *emitter, const wf_value *values, int32_t count, bool steady) {
+    const wf_part *part = emitter->part;
+    char *wanted = find_wanted(emitter, values, count),
+         *chosen = WF_NEW(arena_of(emitter), char, part->code.count);
+    int32_t room = MAX_EARLY_LOADS;
+    for (int uniform = 0; uniform < 2; uniform++)
+        for (wf_value value = 0; value < part->code.count && room; value++) {
+            const wf_instruction *load = &part->code.items[value];
+            if (!wanted[value] || load->kind != WF_IR_LOAD || (load->marks == 0) != uniform ||
+                load->index->is.has_value || load->guard->is.has_value ||
+                (steady && !wf_is_steady(emitter->routine->codegen, load->buffer)))
+                continue;
+            chosen[value] = ROOT;
+            room--;
+        }
+    print_wanted(emitter, chosen, NULL);
+}
+
 void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t count) {
-    char *wanted = find_wanted(emitter, values, count);
-    int32_t loads = 0;
-    for (wf_value value = 0; value < emitter->part->code.count; value++) {
-        const wf_instruction *load = &emitter->part->code.items[value];
-        bool early = wanted[value] && load->kind == WF_IR_LOAD &&
-                     wf_is_steady(emitter->routine->codegen, load->buffer) && !load->index->is.has_value &&
-                     !load->guard->is.has_value && loads++ < MAX_STEADY_LOADS;
-        wanted[value] = early ? ROOT : UNWANTED;
-    }
-    print_wanted(emitter, wanted, NULL);
+    print_loads(emitter, values, count, true);
+}
+
+void wf_emit_ready_loads(wf_emitter *emitter, const wf_value *values, int32_t count) {
+    print_loads(emitter, values, count, false);
 }
 
 void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index variable, int64_t ahead) {

@@ -61,6 +61,10 @@ void wf_emit_stores(wf_emitter *emitter, const wf_value *stores, int32_t count, 
 /* Of what the values need, prints only the loads that can come before the wait for predecessors. */
 void wf_emit_steady_loads(wf_emitter *emitter, const wf_value *values, int32_t count);
 
+/* Likewise for after the wait: prints the loads that need no other value, as far as registers allow. A
+ * compiler moves no load above a division, so they would otherwise go out one after another. */
+void wf_emit_ready_loads(wf_emitter *emitter, const wf_value *values, int32_t count);
+
 /* CUDA: has the cache fetch what the part's loads that depend on all of `marks` will read, if `variable` is
  * further on by so much. */
 void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index variable, int64_t ahead);

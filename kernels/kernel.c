@@ -88,19 +88,22 @@ static const function *function_of(wf_assembler *assembler, const wf_routine *ro
 static series_list sort_into_series(wf_assembler *assembler, const wf_routines *routines) {
     wf_arena *arena = assembler->codegen->pool->arena;
     series_list list = {0};
-    WF_EACH (routine, *routines) {
-        const function *function = function_of(assembler, *routine);
-        int32_t at = 0;
-        while (at < list.count && list.items[at].function != function) at++;
-        if (at == list.count) (void)WF_PUSH(arena, list, (series){.function = function});
-        (void)WF_PUSH(arena, list.items[at].routines, *routine);
-    }
+    /* Clusters come first, so that each starts at a multiple of its size. */
+    for (int clustered = 1; clustered >= 0; clustered--)
+        WF_EACH (routine, *routines) {
+            if (((*routine)->grid.cluster > 1) != clustered) continue;
+            const function *function = function_of(assembler, *routine);
+            int32_t at = 0;
+            while (at < list.count && list.items[at].function != function) at++;
+            if (at == list.count) (void)WF_PUSH(arena, list, (series){.function = function});
+            (void)WF_PUSH(arena, list.items[at].routines, *routine);
+        }
     return list;
 }
 
 /* The statements that hand each block to its routine, which is called `name` and a number. */
-static void print_dispatch(const wf_assembler *assembler, const series_list *list, const char *name,
-                           wf_text *text) {
+static void print_dispatch(const wf_assembler *assembler, const series_list *list, const wf_launch *launch,
+                           const char *name, wf_text *text) {
     int64_t first_block = 0, first_argument = 0;
     for (int32_t number = 0; number < list->count; number++) {
         const wf_routine *model = list->items[number].function->model;
@@ -114,7 +117,7 @@ static void print_dispatch(const wf_assembler *assembler, const series_list *lis
         }
         first_block += copies * blocks;
         wf_text_printf(text, "    %s", number ? "else " : "");
-        if (number + 1 < list->count) wf_text_printf(text, "if (block < %" PRId64 ") ", first_block);
+        if (first_block < launch->blocks) wf_text_printf(text, "if (block < %" PRId64 ") ", first_block);
         wf_text_printf(text, "%s_%d(%s%s", name, number, block, is_cuda(assembler) ? ", threadIdx.x" : "");
         for (int32_t i = 0; i < model->arguments.count; i++)
             wf_text_printf(text, ",%s(%s)%s[%s%" PRId64 "]", i % 4 ? " " : "\n        ",
@@ -137,16 +140,20 @@ static const char *print_kernel(const wf_assembler *assembler, const series_list
         resident = (int32_t)wf_most(resident, list->items[number].function->model->resident_blocks);
     }
     if (is_cuda(assembler)) {
+        /* Unless it is told how few blocks there are, the assembler saves registers by loading late. */
+        int64_t needed =
+            wf_most(wf_div_up(launch->blocks, assembler->program->target.processors), 512 / launch->threads);
+        if (list->count > 1 && launch->threads * resident > 512) resident = 0;
+        if (!resident && needed * launch->threads <= 1024 && 1) resident = (int32_t)needed;
         wf_text_printf(&text, "extern \"C\" __global__ void __launch_bounds__(%d%s)\n", launch->threads,
-                       resident && list->count == 1 ? wf_format(text.arena, ", %d", resident) : "");
+                       resident ? wf_format(text.arena, ", %d", resident) : "");
         wf_text_printf(&text, "%s(const __grid_constant__ arguments<%d> pointers) {\n", name,
                        launch->arguments.count);
         wf_text_printf(&text, "    const u32 block = blockIdx.x;\n");
-        if (assembler->codegen->overlapped) wf_text_printf(&text, "    release_dependents();\n");
     } else {
         wf_text_printf(&text, "void %s(void *const *pointers, i64 block) {\n", name);
     }
-    print_dispatch(assembler, list, name, &text);
+    print_dispatch(assembler, list, launch, name, &text);
     wf_text_printf(&text, "}\n");
     return wf_text_string(&text);
 }
@@ -194,11 +201,22 @@ static void add_routine(wf_program *program, wf_launch *launch, const wf_routine
     (void)WF_PUSH(arena, launch->tasks, task);
 }
 
+/* A kernel that starts early takes whatever room is free, so two of its blocks may land on one processor and
+ * none on another. Where that would cost time, each asks for so much shared memory that they must spread. */
+static void spread_blocks(const wf_target *target, wf_launch *launch, double operations) {
+    enum { NOTICEABLE_CYCLES = 1000, MOST_RESIDENT = 4 };
+    int64_t resident = wf_div_up(launch->blocks, target->processors);
+    if (resident <= MOST_RESIDENT &&
+        operations / (double)launch->blocks >= WF_PROCESSOR_LANES * NOTICEABLE_CYCLES)
+        launch->shared_bytes =
+            (int32_t)wf_most(launch->shared_bytes, wf_round_up(target->shared_bytes / (resident + 1), 1024));
+}
+
 void wf_add_launch(wf_assembler *assembler, const wf_routines *routines) {
     wf_program *program = assembler->program;
-    const wf_routine *first = routines->items[0];
-    wf_launch launch = {.kernel = -1, .threads = first->grid.threads, .cluster = first->grid.cluster};
     series_list list = sort_into_series(assembler, routines);
+    const wf_routine *first = list.items[0].routines.items[0];
+    wf_launch launch = {.kernel = -1, .threads = first->grid.threads, .cluster = first->grid.cluster};
     double operations = 0;
     WF_EACH (series, list) {
         WF_EACH (routine, series->routines) {
@@ -206,7 +224,10 @@ void wf_add_launch(wf_assembler *assembler, const wf_routines *routines) {
             operations += (*routine)->operations;
         }
     }
+    launch.blocks = wf_round_up(launch.blocks, launch.cluster);
     launch.parallel = launch.blocks > 1 && operations >= PARALLEL_OPERATIONS;
+    if (assembler->codegen->overlapped && !first->library)
+        spread_blocks(&program->target, &launch, operations);
     if (first->library)
         launch.library = wf_arena_copy(&program->arena, first->library, sizeof *first->library);
     else

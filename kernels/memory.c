@@ -55,6 +55,36 @@ const char *wf_spell_load(wf_emitter *emitter, wf_value load) {
     return wf_phrase(emitter->routine, "%s ? %s : 0", wf_code(emitter, access->guard), element);
 }
 
+/* Loads a field of interleaved records by loading the records, which the compiler does once for all fields.
+ * NULL unless they are aligned, and lie wholly in a packed buffer. */
+static const char *print_interleaved_loads(wf_emitter *emitter, wf_value load, const method *method) {
+    wf_routine *routine = emitter->routine;
+    wf_indices *pool = routine->pool;
+    const wf_instruction *instruction = &emitter->part->code.items[load];
+    const wf_buffer *buffer = &routine->codegen->buffers->items[instruction->buffer];
+    const wf_emitted *access = &emitter->values[load];
+    int64_t stride = method->run.stride, span = stride * emitter->lanes;
+    if (stride < 2 || stride > WF_MAX_INTERLEAVED || method->run.whole != access->guard ||
+        buffer->count % span || !wf_is_packed(buffer))
+        return NULL;
+    wf_index field = wf_index_mod(pool, method->run.base, span);
+    int64_t size = wf_dtype_size(instruction->dtype), bytes = wf_gcd(span * size, buffer->alignment);
+    if (field->is.high >= stride || field->is.marks & ~WF_BY_STEP || bytes < 4 || bytes == size) return NULL;
+    for (int64_t i = 0; i < field->count; i++)
+        if (field->terms[i].atom != emitter->step->terms[0].atom) return NULL;
+
+    wf_index first = wf_index_scale_add(pool, field, -1, method->run.base);
+    uint64_t varies = (first->is.marks | access->guard->is.marks) & WF_BY_STEP;
+    const char *records = wf_declare(
+        emitter, wf_phrase(routine, "pack<%s, %" PRId64 ">", wf_memory_type(instruction->dtype), span), "v",
+        varies);
+    wf_line(routine, "%s%s = {};", wf_loops(emitter, varies), records);
+    wf_line(routine, "%s%sload<%" PRId64 ">(%s, &%s);", wf_loops(emitter, varies),
+            wf_if(emitter, access->guard), bytes, records, element_at(emitter, load, first));
+    return wf_phrase(routine, "%s[%s]", records,
+                     wf_code(emitter, wf_index_scale_add(pool, emitter->lane, stride, field)));
+}
+
 const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
     wf_routine *routine = emitter->routine;
     const wf_emitted *access = &emitter->values[load];
@@ -62,6 +92,8 @@ const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
     const char *steps = wf_loops(emitter, access->varies & WF_BY_STEP),
                *lanes = wf_loops(emitter, WF_BY_LANE);
     method method = choose_method(emitter, load);
+    const char *field = print_interleaved_loads(emitter, load, &method);
+    if (field) return field;
     if (!method.bytes) {
         const char *element = wf_declare(emitter, type, "v", access->varies);
         if (method.together)

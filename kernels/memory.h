@@ -4,6 +4,9 @@
 
 #include "kernels/emit.h"
 
+/* Lanes that are at most so many elements apart are loaded together with what lies between. */
+enum { WF_MAX_INTERLEAVED = 4 };
+
 /* One element, as an expression. */
 const char *wf_spell_load(wf_emitter *emitter, wf_value load);
 

@@ -55,5 +55,9 @@ bool wf_rows_run_along_memory(const wf_part *part) {
     uint64_t both = part->row->is.marks | part->column->is.marks;
     int32_t along = wf_streams_along(part, part->column, both).bytes,
             across = wf_streams_along(part, part->row, both).bytes;
+    bool pairs = true;
+    WF_EACH (instruction, part->code)
+        pairs &= !wf_touches_memory(instruction) || (instruction->marks & both) != both;
+    if (pairs && part->fold.rows >= part->fold.columns) return false;
     return along != across ? along > across : part->fold.axes >> (part->fold.shape.rank - 1) & 1;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <weft/graph.h>
 
+#include "base/integer.h"
 #include "fusion/legality.h"
 #include "kernels/kernel.h"
 #include "kernels/schedule.h"
@@ -27,9 +28,11 @@ typedef struct batch {
  * it leaves the device part empty anyway, or if all need little. */
 static bool can_join(const wf_target *target, const batch *batch, const wf_routine *routine) {
     const wf_routine *first = batch->routines.items[0];
-    if (!target->fuse || first->library || routine->library || first->grid.cluster > 1 ||
-        routine->grid.cluster > 1)
-        return false;
+    if (!target->fuse || first->library || routine->library) return false;
+    WF_EACH (member, batch->routines)
+        if (wf_least((*member)->grid.cluster, routine->grid.cluster) > 1 &&
+            (*member)->grid.cluster != routine->grid.cluster)
+            return false;
     if (first->grid.threads != routine->grid.threads ||
         batch->arguments + routine->arguments.count > WF_MAX_GROUP_BUFFERS)
         return false;

@@ -9,6 +9,9 @@
 /* Routines can share a launch only if their blocks are of one size, so most use this one. */
 enum { WF_USUAL_THREADS = 256 };
 
+/* The operations that a GPU's processor does in a cycle. */
+enum { WF_PROCESSOR_LANES = 128 };
+
 typedef struct wf_grid {
     int64_t blocks;
     int32_t threads, cluster; /* CUDA only; a cluster of 0 is none */
@@ -27,7 +30,8 @@ typedef struct wf_routine {
     int32_t shared_bytes;
     int32_t resident_blocks; /* CUDA: limit registers so that this many blocks fit a processor; 0 for any */
     bool light;              /* it needs few registers, so it shares a launch even when it is large */
-    double operations;       /* C: roughly, to decide on threads */
+    double operations;       /* roughly, over all threads */
+    bool leads; /* CUDA: it gains from a long head start, or is too small to be in anyone's way */
 
     /* Instead of code. Its arguments are the routine's first three. */
     const struct wf_library_matmul *library;

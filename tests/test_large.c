@@ -74,3 +74,19 @@ DEVICE_TEST(large, a_chain_of_300000_ops) {
     cr_expect_eq(read_integer(plan, "y"), 300000);
     wf_plan_free(plan);
 }
+
+TEST_ON(cuda, false, large, every_f16_quotient_is_correctly_rounded)
+static void large_every_f16_quotient_is_correctly_rounded(wf_device *device) {
+    wf_graph *g = wf_graph_new();
+    wf_node *b = wf_bitcast(wf_cast(wf_arange(g, WF_I32, 0, 1 << 16, 1), WF_U16), WF_F16),
+            *a = wf_unsqueeze(b, 1);
+    wf_node *direct = wf_div(a, b), *wide = wf_cast(wf_div(wf_cast(a, WF_F32), wf_cast(b, WF_F32)), WF_F16);
+    wf_node *differs = wf_where(wf_isnan(wide), wf_logical_not(wf_isnan(direct)),
+                                wf_ne(wf_bitcast(direct, WF_U16), wf_bitcast(wide, WF_U16)));
+    wf_tensor *total = wf_eval(wf_sum(differs, 0, NULL, false), device);
+    int64_t wrong = -1;
+    cr_assert_eq(wf_tensor_read(total, &wrong, sizeof wrong), WF_OK, "%s", wf_last_error());
+    cr_expect_eq(wrong, 0, "%g quotients differ", (double)wrong);
+    wf_tensor_free(total);
+    wf_graph_free(g);
+}

@@ -87,3 +87,19 @@ KERNEL_TEST(map, eight_axes) {
     trial_output(t, combine(wf_permute(x, AXES(7, 6, 5, 4, 3, 2, 1, 0)), y), EXACT, "reversed axes");
     trial_check(t, device);
 }
+
+SCHEDULE_TEST(map, interleaved_channels) {
+    static const wf_dtype dtypes[] = {WF_U8, WF_F16, WF_F32, WF_I64};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < 8; i++) {
+        int64_t channels = 2 + i % 3, pixels = i < 6 ? 1400 : 1401;
+        wf_node *x = trial_input_in(t, i == 5 ? MISALIGNED : PACKED, dtypes[i % 4], WHOLE(0, 9),
+                                    DIMS(5, pixels, channels));
+        wf_node *planes =
+            wf_transpose(wf_mul(x, trial_input(t, x->dtype, WHOLE(0, 9), DIMS(channels))), 1, 2);
+        trial_output(t, planes, EXACT, "planes of %s", trial_type_of(t, x));
+        trial_output(t, wf_add(wf_slice(x, 2, 0, 1, 1), wf_slice(x, 2, -1, INT64_MAX, 1)), EXACT,
+                     "fields of %s", trial_type_of(t, x));
+    }
+    trial_check(t, device);
+}

@@ -16,6 +16,15 @@ INLINE f16 narrow_f16(f32 value) {
     return (f16)pair;
 }
 
+/* The rounded quotient of two f16 values. It lies far enough from any tie for one correction to settle it, so
+ * there is no branch, and equal divisors share their reciprocal. */
+INLINE f16 divide_f16(f32 a, f32 b) {
+    f32 inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+    const f32 guess = a * inverse, rest = fmaf(-b, guess, a);
+    return narrow_f16(fabsf(rest) > 0 ? fmaf(rest, inverse, guess) : guess);
+}
+
 INLINE f32 round_bf16(f32 value) {
     u32 pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));

@@ -68,7 +68,7 @@ EXTREMES(f64, u64)
 #ifndef HAS_NATIVE_FLOATS
 EXTREMES(f32, u32)
 
-/* These three have no branches, so that loops over them vectorise. */
+/* These have no branches, so that loops over them vectorise. */
 INLINE f32 widen_f16(f16 bits) {
     const u32 moved = (u32)(bits & 0x7fff) << 13;
     const u32 subnormal = f32_as_u32(u32_as_f32(moved + 0x38800000) - 0x1p-14f);
@@ -84,6 +84,8 @@ INLINE f16 narrow_f16(f32 value) {
     const u32 bits = size < 0x38800000 ? subnormal : size < 0x47800000 ? normal : special;
     return (f16)(bits | (f32_as_u32(value) >> 16 & 0x8000));
 }
+
+INLINE f16 divide_f16(f32 a, f32 b) { return narrow_f16(a / b); }
 
 INLINE f32 round_bf16(f32 value) {
     const u32 bits = f32_as_u32(value);
