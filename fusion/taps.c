@@ -18,7 +18,7 @@ static wf_index first_of_even_reads(wf_indices *pool, const wf_node_plan *plan, 
         lowest = wf_least(lowest, offsets[i]);
         highest = wf_most(highest, offsets[i]);
     }
-    *apart = (highest - lowest) / (plan->uses.count - 1);
+    *apart = (highest - lowest) / wf_most(plan->uses.count - 1, 1);
     unsigned seen = 0;
     for (int32_t i = 0; *apart && i < plan->uses.count; i++)
         if ((offsets[i] - lowest) % *apart == 0) seen |= 1U << (offsets[i] - lowest) / *apart;
