@@ -1,0 +1,144 @@
+"""Robotics and reinforcement learning."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..workloads import dense, linear, normal, training, uniform
+from .common import Arrays, Case, Step, weight, workload
+
+
+@workload("loop")
+def gru_tracker(rng: np.random.Generator) -> Case:
+    steps, batch, senses, width = 12, 5, 37, 200
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        h, driven = p["h"], i["x"] @ p["in"].T + p["bias"]
+        for t in range(steps):
+            a, b = driven[t], h @ p["back"].T
+            reset = xp.sigmoid(a[:, :width] + b[:, :width])
+            keep = xp.sigmoid(a[:, width : 2 * width] + b[:, width : 2 * width])
+            h = keep * h + (1 - keep) * xp.tanh(a[:, 2 * width :] + reset * b[:, 2 * width :])
+        return [h @ p["out"].T], {"h": h}
+
+    p = {"in": weight(rng, 3 * width, senses), "back": weight(rng, 3 * width, width), "out": weight(rng, 7, width)}
+    p |= {"bias": normal(rng, (3 * width,), scale=0.1), "h": normal(rng, (batch, width), scale=0.1)}
+    return step, p, {"x": normal(rng, (steps, batch, senses))}
+
+
+@workload("loop")
+def arm_planner(rng: np.random.Generator) -> Case:
+    """Samples poses of a seven-joint arm, and averages them by how near each puts the hand to a goal."""
+    samples, joints = 1500, 7
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        angles = p["pose"] + i["noise"]
+        frame = None
+        for j in range(joints):
+            angle = xp.reshape(angles[:, j], (samples, 1, 1))
+            link = p["fixed"][j] + xp.cos(angle) * p["by_cos"][j] + xp.sin(angle) * p["by_sin"][j]
+            frame = link if frame is None else frame @ link
+        cost = xp.sum((frame[:, :3, 3] - i["goal"]) ** 2, axis=1) + 0.1 * xp.sum(i["noise"] ** 2, axis=1)
+        shares = xp.softmax(-cost)
+        return [xp.min(cost, axis=0)], {"pose": xp.sum(shares[:, None] * angles, axis=0)}
+
+    p = {k: normal(rng, (joints, 4, 4), scale=0.35) for k in ("fixed", "by_cos", "by_sin")}
+    p["pose"] = normal(rng, (joints,))
+    return step, p, {"noise": normal(rng, (samples, joints), scale=0.3), "goal": normal(rng, (3,))}
+
+
+@workload("loop")
+def kalman_bank(rng: np.random.Generator) -> Case:
+    """Predicts 400 tracks of six numbers, then takes in three measurements, one at a time."""
+    tracks, size = 400, 6
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        mean, spread = p["mean"] @ p["motion"].T, p["motion"] @ p["spread"] @ p["motion"].T + p["noise"]
+        for n in range(3):
+            column = spread[:, :, n]
+            gain = column / (column[:, n : n + 1] + 0.3)
+            mean = mean + gain * (i["seen"][:, n : n + 1] - mean[:, n : n + 1])
+            spread = spread - gain[:, :, None] * column[:, None, :]
+        return [mean], {"mean": mean, "spread": spread}
+
+    p = {"motion": (0.9 * np.eye(size) + 0.05 * np.eye(size, k=3), "float32"), "noise": (0.1 * np.eye(size), "float32")}
+    p |= {"mean": normal(rng, (tracks, size)), "spread": (rng.uniform(1, 2, (tracks, 1, 1)) * np.eye(size), "float32")}
+    return step, p, {"seen": normal(rng, (tracks, 3))}
+
+
+@workload("loop")
+def ppo_update(rng: np.random.Generator) -> Case:
+    batch, senses, width, actions = 300, 27, 96, 8
+    p = {"spread": normal(rng, (actions,), scale=0.1)}
+    for net, results in (("actor", actions), ("critic", 1)):
+        p |= dense(rng, f"{net}0", senses, width) | dense(rng, f"{net}1", width, width)
+        p |= dense(rng, f"{net}2", width, results)
+
+    def loss(xp: Any, p: Arrays, i: Arrays) -> Any:
+        def network(net: str) -> Any:
+            return linear(p, f"{net}2", xp.tanh(linear(p, f"{net}1", xp.tanh(linear(p, f"{net}0", i["obs"])))))
+
+        z = (i["action"] - network("actor")) * xp.exp(-p["spread"])
+        ratio = xp.exp(0.1 * (xp.sum(-0.5 * z * z - p["spread"], axis=1) - i["old"]))
+        centred = i["advantage"] - xp.mean(i["advantage"])
+        advantage = centred / xp.sqrt(xp.mean(centred * centred) + 1e-8)
+        gain = xp.minimum(ratio * advantage, xp.clip(ratio, 0.8, 1.2) * advantage)
+        return 0.5 * xp.mean((network("critic")[:, 0] - i["reward"]) ** 2) - xp.mean(gain)
+
+    inputs = {k: normal(rng, (batch,)) for k in ("advantage", "reward")} | {"old": uniform(rng, (batch,), -7, -3)}
+    return training(loss, p, inputs | {"obs": normal(rng, (batch, senses)), "action": normal(rng, (batch, actions))})
+
+
+@workload("loop")
+def twin_critics(rng: np.random.Generator) -> Case:
+    """The targets of soft actor-critic, and the slow copy of the critics that makes them."""
+    batch, sizes = 200, (17 + 6, 160, 160, 1)
+    live = {f"{net}{n}": weight(rng, sizes[n + 1], sizes[n]) for net in "ab" for n in range(3)}
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        x = xp.concat([i["next"], xp.tanh(i["action"])], axis=1)
+        a, b = (xp.relu(xp.relu(x @ p[f"{net}0"].T) @ p[f"{net}1"].T) @ p[f"{net}2"].T for net in "ab")
+        surprise = xp.sum(0.5 * i["action"] ** 2 + xp.log(1.001 - xp.tanh(i["action"]) ** 2), axis=1)
+        target = i["reward"] + xp.where(i["done"] > 0, 0.0, 0.99 * (xp.minimum(a, b)[:, 0] + 0.2 * surprise))
+        return [target], {k: 0.995 * p[k] + 0.005 * i[k] for k in live}
+
+    inputs = {"next": normal(rng, (batch, 17)), "action": normal(rng, (batch, 6), scale=0.5)}
+    inputs |= {"reward": normal(rng, (batch,)), "done": (rng.integers(0, 2, batch), "uint8")}
+    return step, {k: normal(rng, a.shape, scale=0.1) for k, (a, _) in live.items()}, inputs | live
+
+
+@workload("loop")
+def pendulum_rollout(rng: np.random.Generator) -> Case:
+    worlds = 3000
+
+    def step(xp: Any, p: Arrays, _: Arrays) -> Step:
+        angle, speed, cost = p["angle"], p["speed"], 0
+        for _turn in range(8):
+            seen = xp.concat([xp.cos(angle), xp.sin(angle), speed], axis=1)
+            torque = 2 * xp.tanh(linear(p, "1", xp.tanh(linear(p, "0", seen))))
+            speed = xp.clip(speed + 0.05 * (15 * xp.sin(angle) + 3 * torque), -8.0, 8.0)
+            angle = angle + 0.05 * speed
+            cost = cost + angle * angle + 0.1 * speed * speed + 0.001 * torque * torque
+        return [xp.mean(cost)], {"angle": angle, "speed": speed}
+
+    p = dense(rng, "0", 3, 48) | dense(rng, "1", 48, 1)
+    return step, p | {k: normal(rng, (worlds, 1)) for k in ("angle", "speed")}, {}
+
+
+@workload("loop")
+def atari_actor(rng: np.random.Generator) -> Case:
+    batch, layers = 6, ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1))
+    p = {"hidden": weight(rng, 512, 3136), "values": weight(rng, 18, 512)}
+    for n, (fan_in, fan_out, size, _) in enumerate(layers):
+        p[f"{n}.w"] = normal(rng, (fan_out, fan_in, size, size), scale=math.sqrt(2 / fan_in) / size)
+        p[f"{n}.b"] = normal(rng, (fan_out, 1, 1), scale=0.02)
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        x = xp.astype(i["frames"], p["hidden"].dtype) / 255
+        for n, (*_, stride) in enumerate(layers):
+            x = xp.relu(xp.conv2d(x, p[f"{n}.w"], stride=stride, padding=0) + p[f"{n}.b"])
+        values = xp.relu(xp.reshape(x, (batch, -1)) @ p["hidden"].T) @ p["values"].T
+        return [values, xp.argmax(values, axis=1)], {}
+
+    return step, p, {"frames": (rng.integers(0, 256, (batch, 4, 84, 84)), "uint8")}

@@ -1,0 +1,69 @@
+"""Sound and images."""
+
+from typing import Any
+
+import numpy as np
+
+from ..workloads import dense, linear, normal, uniform
+from .common import Arrays, Case, Step, workload
+
+
+@workload("loop")
+def keyword_spotter(rng: np.random.Generator) -> Case:
+    """From 16-bit sound to a log-mel spectrogram, and on to a class."""
+    frames, hop, bins, bands = 49, 160, 161, 40
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        sound = xp.astype(i["sound"], p["mel"].dtype) / 32768
+        hops = xp.reshape(sound[1:] - 0.97 * sound[:-1], (frames + 1, hop))
+        windows = xp.concat([hops[:-1], hops[1:]], axis=1) * p["window"]
+        mel = xp.log(((windows @ p["cos"]) ** 2 + (windows @ p["sin"]) ** 2) @ p["mel"] + 1e-6)
+        centred = mel - xp.mean(mel, axis=0)
+        features = centred / xp.sqrt(xp.mean(centred * centred, axis=0) + 1e-5)
+        return [xp.softmax(linear(p, "1", xp.relu(linear(p, "0", xp.reshape(features, (1, -1))))))], {}
+
+    p = {k: uniform(rng, (2 * hop, bins), -1, 1) for k in ("cos", "sin")}
+    p |= {"mel": uniform(rng, (bins, bands), -0.001, 1), "window": uniform(rng, (2 * hop,), 0, 1)}
+    p |= dense(rng, "0", frames * bands, 144) | dense(rng, "1", 144, 12)
+    return step, p, {"sound": (rng.integers(-9000, 9000, ((frames + 1) * hop + 1,)), "int16")}
+
+
+@workload("loop")
+def gated_denoiser(rng: np.random.Generator) -> Case:
+    """Gated convolutions along time, over a short block of sound."""
+    layers, channels, length = 5, 24, 500
+    p = {"first": normal(rng, (channels, 1, 1, 9), "float16", 1 / 3)}
+    for n in range(layers):
+        p[f"{n}.gates"] = normal(rng, (2 * channels, channels, 1, 3), "float16", (3 * channels) ** -0.5)
+        p[f"{n}.mix"] = normal(rng, (channels, channels, 1, 1), "float16", channels**-0.5)
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        x = xp.conv2d(i["sound"], p["first"], padding=0)
+        for n in range(layers):
+            z = xp.conv2d(x, p[f"{n}.gates"], padding=0)
+            x = x[..., 2:] + xp.conv2d(xp.tanh(z[:, :channels]) * xp.sigmoid(z[:, channels:]), p[f"{n}.mix"], padding=0)
+        return [xp.mean(x, axis=1)], {}
+
+    return step, p, {"sound": normal(rng, (2, 1, 1, length), "float16")}
+
+
+@workload("stream")
+def images_to_planes(rng: np.random.Generator) -> Case:
+    def step(xp: Any, _: Arrays, i: Arrays) -> Step:
+        x = (xp.astype(i["images"], i["mean"].dtype) / 255 - i["mean"]) / i["spread"]
+        return [xp.reshape(xp.permute_dims(x, (0, 3, 1, 2)), (-1,))], {}
+
+    inputs = {k: uniform(rng, (3,), 0.2, 0.5, "float16") for k in ("mean", "spread")}
+    return step, {}, inputs | {"images": (rng.integers(0, 256, (500, 224, 224, 3), dtype=np.uint8), "uint8")}
+
+
+@workload("stream")
+def sobel_edges(rng: np.random.Generator) -> Case:
+    def step(xp: Any, _: Arrays, i: Arrays) -> Step:
+        x = xp.astype(i["image"], i["scale"].dtype)
+        rows, columns = x[:-2] + 2 * x[1:-1] + x[2:], x[:, :-2] + 2 * x[:, 1:-1] + x[:, 2:]
+        across, down = rows[:, 2:] - rows[:, :-2], columns[2:] - columns[:-2]
+        return [xp.sqrt(across * across + down * down) * i["scale"]], {}
+
+    image = rng.integers(0, 256, (7001, 9003), dtype=np.uint8)
+    return step, {}, {"image": (image, "uint8"), "scale": uniform(rng, (1,), 0.1, 0.2)}

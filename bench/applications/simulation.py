@@ -1,0 +1,71 @@
+"""Simulation and statistics."""
+
+from typing import Any
+
+import numpy as np
+
+from ..workloads import normal, uniform
+from .common import Arrays, Case, Step, workload
+
+
+@workload("loop")
+def n_body(rng: np.random.Generator) -> Case:
+    bodies = 700
+
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        place, speed = p["place"], p["speed"]
+        for _ in range(4):
+            apart = place[None, :, :] - place[:, None, :]
+            squared = xp.sum(apart * apart, axis=2) + 0.1
+            speed = speed + 1e-3 * xp.sum(apart * (i["mass"] / (squared * xp.sqrt(squared)))[:, :, None], axis=1)
+            place = place + 1e-3 * speed
+        return [xp.sum(i["mass"][:, None] * speed * speed)], {"place": place, "speed": speed}
+
+    return step, {k: normal(rng, (bodies, 3)) for k in ("place", "speed")}, {"mass": uniform(rng, (bodies,), 0.5, 2)}
+
+
+@workload("loop")
+def reaction_diffusion(rng: np.random.Generator) -> Case:
+    shape = (190, 301)
+
+    def step(xp: Any, p: Arrays, _: Arrays) -> Step:
+        def curvature(x: Any) -> Any:
+            e = xp.pad(x, ((1, 1), (1, 1)))
+            return e[:-2, 1:-1] + e[2:, 1:-1] + e[1:-1, :-2] + e[1:-1, 2:] - 4 * x
+
+        u, v = p["u"], p["v"]
+        for _turn in range(10):
+            eaten = u * v * v
+            u, v = u + 0.16 * curvature(u) - eaten + 0.035 * (1 - u), v + 0.08 * curvature(v) + eaten - 0.1 * v
+        return [xp.mean(v)], {"u": u, "v": v}
+
+    return step, {"u": uniform(rng, shape, 0.5, 1), "v": uniform(rng, shape, 0, 0.3)}, {}
+
+
+@workload("loop")
+def sinkhorn(rng: np.random.Generator) -> Case:
+    def step(xp: Any, p: Arrays, i: Arrays) -> Step:
+        kernel, v = xp.exp(-xp.sum((i["from"][:, None] - i["to"]) ** 2, axis=2) / 2), p["v"]
+        for _ in range(10):
+            u = 1 / (310 * xp.sum(kernel * v, axis=1))
+            v = 1 / (420 * xp.sum(kernel * u[:, None], axis=0))
+        return [u[:, None] * kernel * v], {"v": v}
+
+    return step, {"v": uniform(rng, (420,), 0.5, 1)}, {"from": normal(rng, (310, 2)), "to": normal(rng, (420, 2))}
+
+
+@workload("stream")
+def nearest_centre(rng: np.random.Generator) -> Case:
+    def step(xp: Any, _: Arrays, i: Arrays) -> Step:
+        return [xp.min(xp.sum((i["points"][:, None, :] - i["centres"]) ** 2, axis=2), axis=1)], {}
+
+    return step, {}, {"points": normal(rng, (6_000_000, 3)), "centres": normal(rng, (20, 3))}
+
+
+@workload("stream")
+def standardize_columns(rng: np.random.Generator) -> Case:
+    def step(xp: Any, _: Arrays, i: Arrays) -> Step:
+        centred = i["x"] - xp.mean(i["x"], axis=0)
+        return [centred / xp.sqrt(xp.mean(centred * centred, axis=0))], {}
+
+    return step, {}, {"x": normal(rng, (2_000_003, 23))}
