@@ -42,6 +42,11 @@ typedef struct wf_space {
     wf_value value;
 } wf_space;
 
+typedef struct wf_origin {
+    int32_t buffer;
+    int64_t element;
+} wf_origin;
+
 typedef enum wf_part_kind { WF_PART_MAP, WF_PART_REDUCE, WF_PART_ANCHOR } wf_part_kind;
 
 typedef struct wf_part {
@@ -49,7 +54,8 @@ typedef struct wf_part {
     bool has_slack; /* it could have run in a later wave */
     int32_t wave;   /* parts of one wave are independent, and need only earlier waves */
     WF_ARRAY(wf_instruction) code;
-    WF_ARRAY(wf_value) stores; /* a point's loads must all come before its stores, which may be in place */
+    WF_ARRAY(wf_origin) origins; /* of the buffers whose indices do not count from their start */
+    WF_ARRAY(wf_value) stores;   /* a point's loads must all come before its stores, which may be in place */
 
     /* WF_PART_MAP */
     int64_t points;

@@ -8,6 +8,35 @@ static bool is_variable(const wf_atom *atom, wf_index variable) {
     return variable->count && atom == variable->terms[0].atom;
 }
 
+int64_t wf_origin_of(const wf_part *part, int32_t buffer) {
+    WF_EACH (origin, part->origins)
+        if (origin->buffer == buffer) return origin->element;
+    return 0;
+}
+
+/* The lowest element that the part may touch, rounded down so that every access stays as aligned. */
+static int64_t find_origin(const wf_part *part, int32_t buffer, wf_dtype dtype) {
+    int64_t lowest = INT64_MAX;
+    WF_EACH (access, part->code)
+        if (wf_touches_memory(access) && access->buffer == buffer)
+            lowest = wf_least(lowest, access->index->is.low);
+    return lowest - lowest % (WF_VECTOR_BYTES / wf_dtype_size(dtype));
+}
+
+void wf_move_origins(wf_indices *pool, wf_part *part) {
+    WF_EACH (access, part->code) {
+        if (!wf_touches_memory(access) || access->index->is.low < WF_VECTOR_BYTES ||
+            wf_origin_of(part, access->buffer))
+            continue;
+        int64_t element = find_origin(part, access->buffer, access->dtype);
+        if (element > 0) (void)WF_PUSH(pool->arena, part->origins, (wf_origin){access->buffer, element});
+    }
+    if (!part->origins.count) return;
+    WF_EACH (access, part->code)
+        if (wf_touches_memory(access))
+            access->index = wf_index_affine(pool, access->index, 1, -wf_origin_of(part, access->buffer));
+}
+
 int64_t wf_stride_along(wf_index index, wf_index variable) {
     int64_t stride = 0;
     for (const wf_term *term = index->terms; term < index->terms + index->count; term++) {

@@ -8,6 +8,11 @@ static inline bool wf_touches_memory(const wf_instruction *instruction) {
     return instruction->kind == WF_IR_LOAD || instruction->kind == WF_IR_STORE;
 }
 
+/* Counts each buffer's indices from near the first element that the part touches. The steps of an unrolled
+ * loop then differ in their pointers alone, and share a kernel. */
+void wf_move_origins(wf_indices *pool, wf_part *part);
+int64_t wf_origin_of(const wf_part *part, int32_t buffer);
+
 /* How far `index` usually moves when `variable` goes up by one. */
 int64_t wf_stride_along(wf_index index, wf_index variable);
 

@@ -6,12 +6,14 @@
 #include "kernels/schedule.h"
 
 /* False unless the load or store is of a whole matrix, in a layout that libraries take. */
-static bool describe(const wf_instruction *access, const wf_space *space, wf_library_matrix *matrix) {
+static bool describe(const wf_part *part, const wf_instruction *access, const wf_space *space,
+                     wf_library_matrix *matrix) {
     int64_t strides[3];
     if (!wf_touches_memory(access) || !wf_index_is(access->guard, 1) ||
         !wf_matrix_strides(access->index, space->at, strides))
         return false;
-    *matrix = (wf_library_matrix){access->index->constant, strides[0], strides[1], strides[2]};
+    *matrix = (wf_library_matrix){wf_origin_of(part, access->buffer) + access->index->constant, strides[0],
+                                  strides[1], strides[2]};
     return true;
 }
 
@@ -23,8 +25,9 @@ bool wf_schedule_library_matmul(wf_codegen *codegen, const wf_part *part) {
     const int64_t *dims = part->result.shape.dims;
     wf_library_matmul matmul = {part->anchor->dtype, dims[0], dims[1], dims[2],
                                 .k = part->operands[0].shape.dims[2]};
-    if (store->operands[0] != part->result.value || !describe(a, &part->operands[0], &matmul.a) ||
-        !describe(b, &part->operands[1], &matmul.b) || !describe(store, &part->result, &matmul.result) ||
+    if (store->operands[0] != part->result.value || !describe(part, a, &part->operands[0], &matmul.a) ||
+        !describe(part, b, &part->operands[1], &matmul.b) ||
+        !describe(part, store, &part->result, &matmul.result) ||
         !wf_library_row_major(&matmul.result, matmul.n))
         return false;
 

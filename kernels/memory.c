@@ -65,7 +65,7 @@ static const char *print_interleaved_loads(wf_emitter *emitter, wf_value load, c
     const wf_emitted *access = &emitter->values[load];
     int64_t stride = method->run.stride, span = stride * emitter->lanes;
     if (stride < 2 || stride > WF_MAX_INTERLEAVED || method->run.whole != access->guard ||
-        buffer->count % span || !wf_is_packed(buffer))
+        (buffer->count - wf_origin_of(emitter->part, instruction->buffer)) % span || !wf_is_packed(buffer))
         return NULL;
     wf_index field = wf_index_mod(pool, method->run.base, span);
     int64_t size = wf_dtype_size(instruction->dtype), bytes = wf_gcd(span * size, buffer->alignment);
@@ -122,7 +122,7 @@ void wf_print_prefetch(wf_emitter *emitter, wf_value load) {
     wf_indices *pool = emitter->routine->pool;
     const wf_emitted *access = &emitter->values[load];
     wf_index zero = wf_index_constant(pool, 0);
-    wf_line(emitter->routine, "%s%sprefetch(&%s);", wf_loops(emitter, access->varies & WF_BY_STEP),
+    wf_line(emitter->routine, "%s%sfetch_to_l2(&%s);", wf_loops(emitter, access->varies & WF_BY_STEP),
             wf_if(emitter, wf_index_substitute(pool, access->guard, emitter->lane, zero)),
             element_at(emitter, load, wf_index_substitute(pool, access->index, emitter->lane, zero)));
 }

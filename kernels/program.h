@@ -20,6 +20,7 @@ typedef struct wf_kernel {
 typedef struct wf_argument {
     int32_t buffer;
     bool read, written;
+    int64_t offset; /* in bytes, from the buffer's address to the pointer that the kernel is given */
 } wf_argument;
 
 /* One pass over one iteration space, for reports. A launch runs one or more side by side. */

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "fusion/storage.h"
+#include "kernels/layout.h"
 #include "kernels/spell.h"
 
 wf_routine *wf_routine_start(wf_codegen *codegen, const wf_part *part, const char *name, wf_grid grid) {
@@ -96,7 +97,9 @@ const char *wf_pointer(wf_routine *routine, int32_t buffer, bool written) {
     while (at >= 0 && routine->arguments.items[at].buffer != buffer) at--;
     if (at < 0) {
         at = routine->arguments.count;
-        (void)WF_PUSH(routine->pool->arena, routine->arguments, (wf_argument){.buffer = buffer});
+        int64_t size = wf_dtype_size(routine->codegen->buffers->items[buffer].dtype);
+        (void)WF_PUSH(routine->pool->arena, routine->arguments,
+                      (wf_argument){buffer, .offset = wf_origin_of(routine->part, buffer) * size});
     }
     *(written ? &routine->arguments.items[at].written : &routine->arguments.items[at].read) = true;
     return wf_phrase(routine, "@%d", at);

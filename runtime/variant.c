@@ -20,6 +20,10 @@ void wf_executable_discard(wf_executable *executable) {
     if (executable->state) executable->device->backend->discard(executable);
 }
 
+static void *pointer_into(char *address, const wf_argument *argument) {
+    return address ? address + argument->offset : NULL;
+}
+
 void wf_variant_point(wf_variant *variant, int32_t buffer, void *address) {
     wf_site *site = &variant->sites[buffer];
     if (site->address == address) return;
@@ -27,7 +31,7 @@ void wf_variant_point(wf_variant *variant, int32_t buffer, void *address) {
     wf_executable *executable = &variant->executable;
     WF_EACH (use, site->uses) {
         wf_step *step = &executable->steps.items[use->step];
-        step->pointers[use->argument] = address;
+        step->pointers[use->argument] = pointer_into(address, &step->launch->arguments.items[use->argument]);
         if (!step->stale) executable->stale.items[executable->stale.count++] = use->step;
         step->stale = true;
         step->changed = ++executable->changes;
@@ -151,7 +155,7 @@ static void make_steps(void *context) {
                         .after = self->code->layout.after[i]};
         for (int32_t argument = 0; argument < launch->arguments.count; argument++) {
             wf_site *site = &self->sites[launch->arguments.items[argument].buffer];
-            step.pointers[argument] = site->address;
+            step.pointers[argument] = pointer_into(site->address, &launch->arguments.items[argument]);
             WF_PUSH(&self->arena, site->uses, (wf_use){i, argument});
         }
         WF_PUSH(&self->arena, self->executable.steps, step);

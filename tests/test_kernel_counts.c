@@ -87,6 +87,21 @@ Test(kernel_counts, a_short_sum_joins_the_sum_that_reads_it) {
     expect_at_most(t, 2, 900 * 900 / 8);
 }
 
+Test(kernel_counts, the_steps_of_a_loop_share_a_kernel) {
+    int64_t source[2];
+    for (int i = 0; i < 2; i++) {
+        trial *t = trial_new(0);
+        wf_node *x = input(t, WF_F32, DIMS(40, 8, 64)), *w = input(t, WF_F32, DIMS(64, 64)),
+                *h = input(t, WF_F32, DIMS(8, 64));
+        for (int step = 0; step < (i ? 40 : 5); step++)
+            h = wf_tanh(wf_add(wf_matmul(h, w), wf_select(x, 0, step)));
+        output(t, h);
+        source[i] = cost_on(t, gpu_target(90)).source;
+        trial_free(t);
+    }
+    cr_expect_lt(source[1], source[0] + source[0] / 10);
+}
+
 Test(kernel_counts, readers_finish_a_split_total) {
     trial *t = trial_new(0);
     wf_node *x = input(t, WF_F32, DIMS(100000));

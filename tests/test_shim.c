@@ -16,7 +16,7 @@ enum { THREADS = 64, BLOCKS = 3, COUNT = THREADS * BLOCKS };
 static _Alignas(16) int in[COUNT], out[COUNT];
 
 /* The body sees `in`, `out`, `shared` with an int for each thread, `thread`, and the global index `i`. */
-static void run_kernel(const char *body) {
+static void run_kernel_with(const char *start, const char *body) {
     const wf_backend *shim = shim_backend();
     wf_device *device = wf_device_open_backend(shim, 0);
     wf_program program = {.target = gpu_target(80)};
@@ -26,8 +26,8 @@ static void run_kernel(const char *body) {
                                  "    int *in = (int *)given.at[0], *out = (int *)given.at[1];\n"
                                  "    int *shared = (int *)shared_memory();\n"
                                  "    int thread = threadIdx.x, i = blockIdx.x * blockDim.x + thread;\n"
-                                 "    %s\n}\n",
-                                 body);
+                                 "    %s %s\n}\n",
+                                 start, body);
     WF_PUSH(arena, program.kernels, (wf_kernel){.name = "probe", .source = text});
     wf_text source = {.arena = arena};
     shim->source(&program, (int32_t[]){0}, 1, &source);
@@ -48,6 +48,8 @@ static void run_kernel(const char *body) {
     wf_arena_free(arena);
     wf_device_close(device);
 }
+
+static void run_kernel(const char *body) { run_kernel_with("wait_for_predecessors();", body); }
 
 Test(shim, barriers_and_shuffles) {
     run_kernel("shared[thread] = in[i]; __syncthreads();"
@@ -85,3 +87,9 @@ STOPS(a_missing_barrier, "shared[thread] = i; __syncwarp(); out[i] = shared[thre
 STOPS(a_missing_warp_barrier, "shared[thread] = i; out[i] = shared[thread ^ 1];")
 STOPS(a_divergent_shuffle, "if (thread % 2) __shfl_sync(~0u, i, 0); __syncthreads();")
 STOPS(an_overflow, "out[i] = i * 0x7fffffff;")
+
+#define STOPS_EARLY(name, start)                                                                             \
+    Test(shim, stops_##name, .signal = SIGABRT, .init = cr_redirect_stderr) { run_kernel_with(start, ""); }
+
+STOPS_EARLY(a_load_before_the_wait, "int early = in[i]; wait_for_predecessors(); out[i] = early;")
+STOPS_EARLY(a_kernel_that_never_waits, "")

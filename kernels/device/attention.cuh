@@ -17,7 +17,6 @@ INLINE void start_copy(void *to, const void *from, bool real) {
 }
 
 INLINE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-INLINE void fetch_to_l2(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 #endif
 
 struct absent {};

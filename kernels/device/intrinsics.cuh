@@ -41,7 +41,7 @@ INLINE f32 max_f32(f32 a, f32 b) {
     return a;
 }
 
-INLINE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+INLINE void fetch_to_l2(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 INLINE u8 *shared_memory() {
     extern __shared__ __align__(128) u8 bytes[];

@@ -32,6 +32,5 @@ SHIM_BUILT_IN void start_copy(void *to, const void *from, bool real) {
 
 SHIM_BUILT_IN void await_copies() {}
 SHIM_BUILT_IN void keep_order() {}
-SHIM_BUILT_IN void fetch_to_l2(const void *) {}
 
 #line 1

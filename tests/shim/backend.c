@@ -12,6 +12,7 @@ extern const char wf_source_cuda_hpp[], wf_source_mma_hpp[], wf_source_attention
 static wf_status open_shim(wf_device *device) {
     wf_status status = wf_cpu_backend.open(device);
     device->target = gpu_target(80);
+    device->target.programmatic = true; /* so that early loads are checked */
     return status;
 }
 
@@ -43,7 +44,16 @@ static void *find_entry(wf_device *device, void *module, const char *kernel) {
     return entry;
 }
 
-static shim_range range_of(const wf_buffer *buffer, const wf_argument *argument, const char *data) {
+static bool is_ever_written(const wf_program *program, int32_t buffer) {
+    WF_EACH (launch, program->launches)
+        WF_EACH (argument, launch->arguments)
+            if (argument->buffer == buffer && argument->written) return true;
+    return false;
+}
+
+static shim_range range_of(const wf_program *program, const wf_argument *argument, const char *pointer) {
+    const wf_buffer *buffer = &program->buffers.items[argument->buffer];
+    const char *data = pointer - argument->offset;
     int64_t low = 0, high = buffer->count, size = wf_dtype_size(buffer->dtype);
     if (buffer->kind == WF_BUFFER_INPUT && buffer->count) {
         high = 1;
@@ -52,7 +62,8 @@ static shim_range range_of(const wf_buffer *buffer, const wf_argument *argument,
             *(reach < 0 ? &low : &high) += reach;
         }
     }
-    return (shim_range){data + low * size, data + high * size, argument->read, argument->written};
+    return (shim_range){data + low * size, data + high * size, argument->read, argument->written,
+                        .steady = !is_ever_written(program, argument->buffer)};
 }
 
 static wf_status run_steps(wf_executable *executable, void *stream) {
@@ -64,7 +75,7 @@ static wf_status run_steps(wf_executable *executable, void *stream) {
         if (!ranges) return wf_fail_out_of_memory();
         for (int32_t i = 0; i < launch->arguments.count; i++) {
             const wf_argument *argument = &launch->arguments.items[i];
-            ranges[i] = range_of(&program->buffers.items[argument->buffer], argument, step->pointers[i]);
+            ranges[i] = range_of(program, argument, step->pointers[i]);
         }
         shim_run(&(shim_grid){.name = program->kernels.items[launch->kernel].name,
                               .entry = step->function,

@@ -13,6 +13,7 @@ extern const shim_dimension threadIdx asm("shim_thread"), blockIdx asm("shim_blo
 extern const shim_dimension blockDim asm("shim_threads"), gridDim asm("shim_blocks");
 extern unsigned char shim_shared[];
 void shim_barrier();
+void shim_wait();
 void shim_warp_barrier(unsigned mask);
 const unsigned long long *shim_exchange(unsigned mask, unsigned long long value);
 void shim_access(const void *address, unsigned long bytes, bool write);
@@ -36,7 +37,9 @@ void shim_undefined(const char *what, unsigned line);
 SHIM_BUILT_IN float rsqrtf(float x) { return (float)(1 / sqrt((double)x)); }
 SHIM_BUILT_IN double rsqrt(double x) { return (double)(1 / sqrtl(x)); }
 SHIM_BUILT_IN int __popc(unsigned bits) { return __builtin_popcount(bits); }
-SHIM_BUILT_IN void prefetch(const void *address) { (void)*(const volatile char *)address; }
+SHIM_BUILT_IN void fetch_to_l2(const void *) {}
+SHIM_BUILT_IN void release_dependents() {}
+SHIM_BUILT_IN void wait_for_predecessors() { shim_wait(); }
 SHIM_BUILT_IN unsigned char *shared_memory() { return shim_shared; }
 
 SHIM_BUILT_IN void __syncthreads() { shim_barrier(); }

@@ -2,7 +2,8 @@
  *
  * Every load and store passes through shim_access. It must stay inside the launch's arguments, the
  * block's shared memory, the thread's stack or the kernel's own constants, and it must not race with
- * another thread in shared memory. */
+ * another thread in shared memory. Until a thread has waited for the launch's predecessors, it may only read
+ * what no launch writes. Some thread must wait, since later launches count on that for their own order. */
 #include "tests/shim/grid.h"
 
 #include <dlfcn.h>
@@ -32,6 +33,7 @@ typedef struct fiber {
     fiber_state state;
     uint32_t mask;
     uint64_t offer;
+    bool waited;
     bool orders_memory; /* the exchange is a __syncwarp */
     uint32_t warp_barriers;
 } fiber;
@@ -48,6 +50,7 @@ static const shim_grid *running;
 static resume_point scheduler;
 static fiber fibers[SHIM_MAX_THREADS];
 static uint64_t exchanged[SHIM_WARP];
+static bool any_waited;
 static uint32_t barriers; /* passed so far, counting the start of each block as one */
 static touch reads[SHIM_MAX_SHARED], writes[SHIM_MAX_SHARED];
 
@@ -74,6 +77,7 @@ ON_FIBER static void pause_in(fiber_state state) {
 
 ON_FIBER static void fiber_main(void) {
     for (;;) {
+        fibers[shim_thread].waited = false;
         running->entry(running->pointers);
         pause_in(FINISHED);
     }
@@ -99,6 +103,8 @@ ON_FIBER __attribute__((noinline)) static void resume(uint32_t thread) {
 }
 
 ON_FIBER void shim_barrier(void) { pause_in(AT_BARRIER); }
+
+ON_FIBER void shim_wait(void) { any_waited = fibers[shim_thread].waited = true; }
 
 ON_FIBER const uint64_t *shim_exchange(uint32_t mask, uint64_t value) {
     if (!(mask >> shim_thread % SHIM_WARP & 1)) fault("its lane is not in the mask %#x", mask);
@@ -172,10 +178,12 @@ void shim_run(const shim_grid *grid) {
         fault("no GPU accepts this launch");
     shim_threads = grid->threads;
     shim_blocks = grid->blocks;
+    any_waited = false;
 
     /* Odd blocks first, so that a block runs both before and after a neighbour. */
     for (int parity = 1; parity >= 0; parity--)
         for (shim_block = parity; shim_block < shim_blocks; shim_block += 2) run_block();
+    if (!any_waited) fault("no thread waits for the launch's predecessors");
     pthread_mutex_unlock(&lock);
 }
 
@@ -216,7 +224,11 @@ ON_FIBER void shim_access(const char *address, size_t bytes, bool write) {
     for (int i = 0; i < running->argument_count; i++) {
         const shim_range *range = &running->ranges[i];
         bool allowed = range->written || (range->read && !write);
-        if (allowed && address >= range->begin && address + bytes <= range->end) return;
+        if (allowed && address >= range->begin && address + bytes <= range->end) {
+            if (!range->steady && !fibers[shim_thread].waited)
+                fault("touches argument %d before its wait", i);
+            return;
+        }
         if (labs(address - range->begin) < labs(address - running->ranges[nearest].begin)) nearest = i;
     }
     if (!write && is_kernel_constant(address)) return;

@@ -10,6 +10,7 @@ enum { SHIM_WARP = 32, SHIM_MAX_THREADS = 1024, SHIM_MAX_SHARED = 163 * 1024 };
 typedef struct shim_range {
     const char *begin, *end;
     bool read, written;
+    bool steady; /* no launch of the program writes it */
 } shim_range;
 
 typedef struct shim_grid {
@@ -28,6 +29,7 @@ void shim_run(const shim_grid *grid);
 WF_API extern uint32_t shim_thread, shim_block, shim_threads, shim_blocks;
 WF_API extern unsigned char shim_shared[SHIM_MAX_SHARED];
 WF_API void shim_barrier(void);
+WF_API void shim_wait(void);
 /* Waits for the lanes in `mask`, and gives the value that each brought, by lane. */
 WF_API const uint64_t *shim_exchange(uint32_t mask, uint64_t value);
 WF_API void shim_warp_barrier(uint32_t mask);
