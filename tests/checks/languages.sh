@@ -11,7 +11,7 @@ export LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PKG_CONFI
 
 echo Java
 java=${JAVA_HOME:+$JAVA_HOME/bin/}java
-if ! "$java" --version 2>/dev/null | grep -Eq '^\w+ (2[2-9]|[3-9][0-9])'; then
+if ! "$java" --version 2>/dev/null | grep -Eq '^(java|openjdk) (2[2-9]|[3-9][0-9])'; then
     java=build/jdk/bin/java
     [[ -x $java ]] || micromamba create --quiet --yes --prefix "$PWD/build/jdk" --channel conda-forge 'openjdk>=22'
 fi
