@@ -55,13 +55,16 @@ INTEGER_OPS(u64, u64, 64, 0)
 FLOORED_DIVISION(f32, f)
 FLOORED_DIVISION(f64, )
 
-/* Equal operands differ at most in the sign of zero, which their bits settle. */
+/* Equal operands differ at most in the sign of zero, which their bits settle. These choose by masks, since
+ * gcc turns two choices in a row, as in a clip, into branches that it cannot vectorise. */
 #define EXTREMES(F, U)                                                                                       \
     INLINE F min_##F(F a, F b) {                                                                             \
-        return a == b ? U##_as_##F(F##_as_##U(a) | F##_as_##U(b)) : (a < b) | (a != a) ? a : b;              \
+        const U wins = -(U)((a < b) | (a != a)), ties = -(U)(a == b);                                        \
+        return U##_as_##F((F##_as_##U(a) & (wins | ties)) | (F##_as_##U(b) & ~wins));                        \
     }                                                                                                        \
     INLINE F max_##F(F a, F b) {                                                                             \
-        return a == b ? U##_as_##F(F##_as_##U(a) & F##_as_##U(b)) : (a > b) | (a != a) ? a : b;              \
+        const U wins = -(U)((a > b) | (a != a)), ties = -(U)(a == b);                                        \
+        return U##_as_##F((F##_as_##U(a) | ~(wins | ties)) & (F##_as_##U(b) | wins));                        \
     }
 EXTREMES(f64, u64)
 
