@@ -46,3 +46,9 @@ SCHEDULE_TEST(random_graphs, layers) {
                        step_convolve, step_convolve, step_pool, step_attend, step_reduce_and_reuse,
                        step_take));
 }
+
+KERNEL_TEST(random_graphs, cells_and_stencils) {
+    check_graphs(device, 60000,
+                 STEPS(step_elementwise, step_matmul, step_matmul, step_gates, step_gates, step_stencil,
+                       step_stencil, step_reduce, step_reduce_and_reuse, step_permute));
+}

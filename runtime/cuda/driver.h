@@ -58,7 +58,6 @@ typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext context, CUevent event
     X(ModuleGetFunction, 2000)                                                                               \
     X(ModuleLoadData, 2000)                                                                                  \
     X(ModuleUnload, 2000)                                                                                    \
-    X(PointerGetAttribute, 4000)                                                                             \
     X(PointerGetAttributes, 7000)                                                                            \
     X(StreamBeginCapture, 10010)                                                                             \
     X(StreamCreateWithPriority, 5050)                                                                        \

@@ -13,8 +13,11 @@ unsigned wf_memory_type_of(const void *memory) {
 /* A kernel that touched any other memory would spoil the context for the whole process. */
 wf_status wf_admit_memory(wf_device *device, const void *memory, bool pinned) {
     WF_IN_CONTEXT(device);
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
     CUdeviceptr seen = 0;
-    if (wf_cu.PointerGetAttribute(&seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)memory) ||
+    void *result = &seen;
+    /* This form gives 0 for unknown memory, and no error for a sanitizer to report. */
+    if (wf_cu.PointerGetAttributes(1, &attribute, &result, (CUdeviceptr)memory) ||
         seen != (CUdeviceptr)memory)
         return wf_fail(WF_ERROR_ARGUMENT, "%s cannot address %p: wrap host memory as pinned, or copy it",
                        device->name, memory);

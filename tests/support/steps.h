@@ -6,7 +6,7 @@
 
 /* steps_map.c */
 generator_step step_elementwise, step_where, step_cast, step_reshape, step_permute, step_broadcast,
-    step_slice, step_windows, step_pad, step_concat, step_replace_slice;
+    step_slice, step_windows, step_pad, step_concat, step_replace_slice, step_gates, step_stencil;
 
 /* steps_fold.c */
 generator_step step_reduce, step_reduce_and_reuse, step_normalise, step_scan, step_sort, step_take,

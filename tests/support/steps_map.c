@@ -152,3 +152,28 @@ void step_replace_slice(generator *g, wf_node *x) {
          "replace_slice(v%d, starts %s, stops %s, steps %s, v%d)", x->id, show_list(g, rank, starts),
          show_list(g, rank, stops), show_list(g, rank, steps), value->id);
 }
+
+/* Combines a few slices of the last axis, which lie side by side or are interleaved. */
+void step_gates(generator *g, wf_node *x) {
+    int64_t count = random_between(g->random, 2, 4), width = x->shape.rank ? wf_node_dim(x, -1) / count : 0;
+    if (!width) return;
+    bool interleaved = one_in(g->random, 3);
+    wf_node *numbers = of_kind(g, x, KIND_NUMBER), *cell = NULL;
+    for (int64_t i = 0; i < count; i++) {
+        wf_node *gate = interleaved ? wf_slice(numbers, -1, i, count * width, count)
+                                    : wf_slice(numbers, -1, i * width, (i + 1) * width, 1);
+        cell = cell ? wf_sub(gate, cell) : gate;
+    }
+    emit(g, cell, "%d gates of v%d, interleaved %d", (int)count, x->id, interleaved);
+}
+
+void step_stencil(generator *g, wf_node *x) {
+    if (!x->shape.rank) return;
+    int32_t axis = random_axis(g, x);
+    int64_t widths[WF_MAX_RANK] = {0};
+    widths[axis] = 1;
+    wf_node *numbers = of_kind(g, x, KIND_NUMBER),
+            *wide = wf_pad(numbers, x->shape.rank, widths, widths, NULL);
+    wf_node *slope = wf_sub(wf_slice(wide, axis, 2, INT64_MAX, 1), wf_slice(wide, axis, 0, -2, 1));
+    emit(g, wf_add(numbers, slope), "stencil(v%d, axis %d)", x->id, axis);
+}
