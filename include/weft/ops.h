@@ -15,7 +15,7 @@ WF_API wf_node *wf_add(wf_node *a, wf_node *b);
 WF_API wf_node *wf_sub(wf_node *a, wf_node *b);
 WF_API wf_node *wf_mul(wf_node *a, wf_node *b);
 WF_API wf_node *wf_div(wf_node *a, wf_node *b);
-WF_API wf_node *wf_fma(wf_node *a, wf_node *b, wf_node *c); /* a * b + c, rounded once */
+WF_API wf_node *wf_fma(wf_node *a, wf_node *b, wf_node *c); /* a * b + c, fused in at least f32 */
 WF_API wf_node *wf_neg(wf_node *x);
 WF_API wf_node *wf_abs(wf_node *x);
 WF_API wf_node *wf_sign(wf_node *x);
