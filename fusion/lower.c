@@ -129,6 +129,16 @@ static wf_value lower_gather(lowering *lowering, const wf_node *node, const wf_a
                                              .operands = {good, value, zero}});
 }
 
+/* Whether a choice between a load and a fill is the load itself, which gives 0 outside its guard. */
+static bool pads_itself(const lowering *lowering, wf_value chosen, wf_value other, wf_index guard,
+                        wf_index condition) {
+    const wf_instruction *load = &lowering->part->code.items[chosen],
+                         *fill = &lowering->part->code.items[other];
+    return lowering->grouping->target->dialect == WF_DIALECT_C && load->kind == WF_IR_LOAD &&
+           fill->kind == WF_IR_LITERAL && !fill->literal.natural &&
+           load->guard == wf_index_and(lowering->pool, guard, condition);
+}
+
 /* A view is the first of its operands whose condition holds. */
 static wf_value lower_view(lowering *lowering, const wf_node *node, const wf_access *access) {
     wf_value values[WF_MAX_OPERANDS];
@@ -146,6 +156,10 @@ static wf_value lower_view(lowering *lowering, const wf_node *node, const wf_acc
 
     wf_value result = values[--count];
     while (count--) {
+        if (pads_itself(lowering, values[count], result, access->guard, conditions[count])) {
+            result = values[count];
+            continue;
+        }
         wf_value chosen =
             append(lowering, (wf_instruction){WF_IR_INDEX, .dtype = WF_BOOL, .index = conditions[count]});
         result =

@@ -3,12 +3,23 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
+#include "kernels/layout.h"
 
 enum { STACK_ELEMENTS = 32768, BLOCK_OPERATIONS = 1 << 17, MAX_BLOCKS = 1 << 12 };
+enum { SHORTEST_RUN = 8, SHORTEST_RUN_OF_BYTES = 16 };
 
 int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted) {
     int64_t most = wf_most(wf_power_below(STACK_ELEMENTS / part->code.count), 4);
     return (int32_t)wf_least(wanted, most);
+}
+
+int64_t wf_cpu_run_length(const wf_part *part, wf_index variable) {
+    /* A loop over both bytes and floats is vectorised only in steps of half a register of bytes or more. */
+    int64_t shortest = SHORTEST_RUN, run = wf_part_run_length(part, variable);
+    WF_EACH (access, part->code)
+        if (wf_touches_memory(access) && access->dtype == WF_BOOL && access->marks & variable->is.marks)
+            shortest = SHORTEST_RUN_OF_BYTES;
+    return run < shortest ? variable->is.high + 1 : run;
 }
 
 wf_routine *wf_cpu_start(wf_codegen *codegen, const wf_part *part, const char *name, int64_t units,

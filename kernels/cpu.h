@@ -5,8 +5,14 @@
 
 #include "kernels/emit.h"
 
+enum { WF_LINE_BYTES = 64 };
+
 /* As many lanes, up to `wanted`, as keep the part's arrays small. */
 int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted);
+
+/* How many values of the variable a strip should run along: those between jumps in memory, or all of them if
+ * a division in each lane costs less than such short loops. */
+int64_t wf_cpu_run_length(const wf_part *part, wf_index variable);
 
 /* Starts a routine over so many units of work, each of so many operations, and opens the loop over a
  * block's units. Gives the unit's number. */

@@ -94,8 +94,11 @@ static void choose_tiles(product *product, const wf_target *target) {
     /* A narrow stream is one run of memory however many of its rows a chunk takes. */
     if (product->form == STREAM) depth = wf_within(64 * line / product->columns, 1, 8) * 16;
     depth = wf_least(depth, wf_most(longest_chunk(product) / line, 1) * line);
-    product->depth =
+    depth =
         wf_fit_to_runs(part, product->left.along, share_of(product->k, wf_div_up(product->k, depth), line));
+    product->depth = wf_runs_along_rows(part, product->right.along, product->right.across)
+                         ? wf_fit_to_runs(part, product->right.along, depth)
+                         : depth;
 }
 
 static void print_chunks(wf_routine *routine, const product *product, wf_tile sums) {

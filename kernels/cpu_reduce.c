@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "kernels/cpu.h"
+#include "kernels/cpu_batch.h"
 #include "kernels/layout.h"
 #include "kernels/passes.h"
 #include "kernels/schedule.h"
@@ -21,6 +22,7 @@ typedef struct printer {
 } printer;
 
 static wf_dtype total_dtype(const wf_instruction *reduction) {
+    if (reduction->dtype == WF_BOOL) return WF_U8; /* compilers do not vectorise over bool */
     return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 ? WF_F64 : reduction->dtype;
 }
 
@@ -46,19 +48,21 @@ static void open_trips(const printer *printer) {
         wf_cpu_bind(printer->emitter, routine->part->column, trip);
 }
 
+/* Compilers vectorise a fold of integers by themselves. */
 static void print_accumulation(const printer *printer, const wf_instruction *reduction, const char *total) {
     wf_emitter *emitter = printer->emitter;
-    wf_arena *arena = emitter->routine->pool->arena;
-    const char *value = emitter->names[reduction->operands[0]];
-    if (printer->along) {
-        const char *strip = wf_fresh_name(emitter->routine, "strip");
-        wf_line(emitter->routine, "FOLD_LANES(%s, %s, %s, %s, %s, %s);", wf_register_type(reduction->dtype),
-                strip, emitter->lane_count, wf_spell_identity(arena, reduction->op, reduction->dtype), value,
-                wf_spell_combine(arena, reduction->op, reduction->dtype, "a", "b"));
-        value = strip;
+    wf_routine *routine = emitter->routine;
+    const char *value = emitter->names[reduction->operands[0]], *loop = wf_loops(emitter, WF_BY_LANE);
+    if (printer->along && wf_is_float(reduction->dtype)) {
+        value = wf_phrase(routine, "fold_%s_%s(%s, %s)", wf_ops[reduction->op].name,
+                          wf_register_type(reduction->dtype),
+                          wf_cpu_array_of(emitter, reduction->operands[0]), emitter->lane_count);
+        loop = "";
+    } else if (printer->along) {
+        loop = wf_phrase(routine, "for (int lane = 0; lane < %s; lane++) ", emitter->lane_count);
     }
-    wf_line(emitter->routine, "%s%s = %s;", wf_loops(emitter, printer->along ? 0 : WF_BY_LANE), total,
-            wf_spell_combine(arena, reduction->op, total_dtype(reduction), total, value));
+    wf_line(routine, "%s%s = %s;", loop, total,
+            wf_spell_combine(routine->pool->arena, reduction->op, total_dtype(reduction), total, value));
 }
 
 static void print_pass(const printer *printer, const wf_pass *pass) {
@@ -104,8 +108,7 @@ void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
                                     : row_run < SHORTEST_RUN && column_run > row_run};
     wf_index axis = printer.along ? part->column : part->row, unit;
     int64_t extent = axis->is.high + 1;
-    printer.run = printer.along ? column_run : row_run;
-    if (printer.run < SHORTEST_RUN) printer.run = extent;
+    printer.run = wf_cpu_run_length(part, axis);
     printer.outer = wf_index_variable(pool, "outer", extent / printer.run, axis->is.marks);
     printer.inner = wf_index_variable(pool, "inner", printer.run, axis->is.marks);
     wf_part_substitute(pool, part, axis, wf_index_scale_add(pool, printer.outer, printer.run, printer.inner));

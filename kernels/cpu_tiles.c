@@ -5,12 +5,12 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
+#include "kernels/cpu_batch.h"
 #include "kernels/layout.h"
 
 extern const char wf_source_cpu_tiles_h[];
 
 enum {
-    LINE_BYTES = 64,
     PAGE_BYTES = 4096,
     SHORTEST_RUN = 4,
     TALLEST_BLOCK = 6,
@@ -22,7 +22,7 @@ wf_dtype wf_sum_dtype(const wf_part *part) {
     return wf_is_float(dtype) ? wf_compute_dtype(dtype) : wf_dtype_size(dtype) == 8 ? WF_U64 : WF_U32;
 }
 
-int64_t wf_line_length(const wf_part *part) { return LINE_BYTES / wf_dtype_size(wf_sum_dtype(part)); }
+int64_t wf_line_length(const wf_part *part) { return WF_LINE_BYTES / wf_dtype_size(wf_sum_dtype(part)); }
 
 static int64_t extent_of(wf_index variable) { return variable->is.high + 1; }
 
@@ -55,7 +55,7 @@ wf_span wf_span_of(wf_span span, wf_index variable) {
 
 /* Roughly how much of the traffic would move in vectors, with lanes along the variable. */
 static int64_t merit_of_lanes(const wf_part *part, wf_index variable, uint64_t marks) {
-    int64_t run = wf_least(wf_part_run_length(part, variable), wf_line_length(part));
+    int64_t run = wf_within(wf_part_run_length(part, variable), SHORTEST_RUN, wf_line_length(part));
     return run * (1 + 2 * wf_streams_along(part, variable, marks).count);
 }
 
@@ -96,7 +96,8 @@ static void require_tiles(wf_routine *routine) {
     if (wf_is_half(dtype)) wf_require_header(routine, definitions[dtype]);
 }
 
-/* A pitch of an odd number of lines spreads a column over all of a cache's sets. */
+/* A pitch of an odd number of lines spreads a column over all of a cache's sets. The spare rows are for whole
+ * blocks of products, and for loads that overrun. */
 wf_tile wf_new_tile(wf_routine *routine, const char *stem, wf_span rows, wf_span columns) {
     require_tiles(routine);
     int64_t line = wf_line_length(routine->part), lines = wf_div_up(columns.size, line);
@@ -107,7 +108,7 @@ wf_tile wf_new_tile(wf_routine *routine, const char *stem, wf_span rows, wf_span
                     .row_stride = (lines > 2 ? lines | 1 : lines) * line,
                     .column_stride = 1};
     wf_line(routine, "LINE_ALIGNED %s %s[%" PRId64 " * %" PRId64 "];", wf_dtype_name(tile.dtype), tile.at,
-            rows.size + wf_least(rows.size, TALLEST_BLOCK) - 1, tile.row_stride);
+            rows.size + wf_within(rows.size - 1, 1, TALLEST_BLOCK - 1), tile.row_stride);
     return tile;
 }
 
@@ -118,8 +119,8 @@ wf_tile wf_transposed(wf_tile tile) {
 /* Loops over a tile's elements, with lanes along its rows. */
 typedef struct sweep {
     wf_emitter *emitter;
-    const char *element;
-    int32_t indent; /* outside the loops */
+    const char *element, *start; /* a lane's, and a pointer to the first lane's */
+    int32_t indent;              /* outside the loops */
 } sweep;
 
 static int32_t lanes_along(const wf_part *part, wf_span span) {
@@ -159,7 +160,9 @@ static sweep open_sweep(wf_routine *routine, wf_tile tile) {
     wf_cpu_bind(emitter, tile.columns.variable, wf_index_scale_add(pool, tile.columns.start, 1, column));
     wf_index offset =
         wf_index_scale_add(pool, row, tile.row_stride, wf_index_affine(pool, column, tile.column_stride, 0));
-    return (sweep){emitter, wf_phrase(routine, "%s[%s]", tile.at, wf_code(emitter, offset)), indent};
+    wf_index start = wf_index_substitute(pool, offset, emitter->lane, wf_index_constant(pool, 0));
+    return (sweep){emitter, wf_phrase(routine, "%s[%s]", tile.at, wf_code(emitter, offset)),
+                   wf_phrase(routine, "&%s[%s]", tile.at, wf_code(emitter, start)), indent};
 }
 
 static void close_sweep(const sweep *sweep) {
@@ -169,9 +172,11 @@ static void close_sweep(const sweep *sweep) {
 static wf_tile evaluate(wf_routine *routine, wf_value value, wf_span rows, wf_span columns) {
     wf_tile tile = wf_new_tile(routine, "tile", rows, columns);
     sweep sweep = open_sweep(routine, tile);
-    wf_emit(sweep.emitter, &value, 1);
-    wf_line(routine, "%s%s = %s;", wf_loops(sweep.emitter, WF_BY_LANE), sweep.element,
-            sweep.emitter->names[value]);
+    if (!wf_cpu_load_into(sweep.emitter, value, tile.dtype, sweep.start)) {
+        wf_emit(sweep.emitter, &value, 1);
+        wf_line(routine, "%s%s = %s;", wf_loops(sweep.emitter, WF_BY_LANE), sweep.element,
+                sweep.emitter->names[value]);
+    }
     close_sweep(&sweep);
     return tile;
 }
@@ -276,15 +281,8 @@ void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     wf_arena *arena = routine->pool->arena;
     wf_dtype dtype = part->anchor->dtype;
     sweep sweep = open_sweep(routine, sums);
-    if (dtype == WF_F16)
-        wf_supply_element(sweep.emitter, part->result.value, wf_spell_narrow(arena, dtype, sweep.element),
-                          WF_BY_LANE);
-    else if (wf_is_float(dtype))
-        wf_supply(sweep.emitter, part->result.value, wf_spell_round(arena, dtype, sweep.element), WF_BY_LANE);
-    else
-        wf_supply(sweep.emitter, part->result.value,
-                  wf_phrase(routine, "(%s)", wf_spell_cast(arena, sums.dtype, dtype, sweep.element)),
-                  WF_BY_LANE);
+    const char *sum = wf_phrase(routine, "(%s)", wf_spell_cast(arena, sums.dtype, dtype, sweep.element));
+    wf_supply(sweep.emitter, part->result.value, wf_spell_round(arena, dtype, sum), WF_BY_LANE);
     wf_emit_stores(sweep.emitter, part->stores.items, part->stores.count,
                    wf_index_constant(routine->pool, 1));
     close_sweep(&sweep);

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "kernels/cpu_batch.h"
+#include "kernels/layout.h"
 #include "kernels/memory.h"
 
 /* Slots cycle through these. A batch handles all of a thread's points in one statement: a load on a GPU,
- * and a call to the vector math library on a CPU. */
+ * and on a CPU what kernels/cpu_batch.h lists. */
 typedef enum slot_kind { UNIFORM, EACH_STEP, BATCH, EACH_LANE, EACH_POINT, SLOT_KINDS } slot_kind;
 
 /* More would hold registers for too long. */
@@ -36,7 +38,11 @@ wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps) {
                             .lane_count = wf_format(arena, "%d", lanes),
                             .values = WF_NEW(arena, wf_emitted, part->code.count),
                             .names = WF_NEW(arena, const char *, part->code.count)};
-    WF_EACH (instruction, part->code) wf_instruction_needs(instruction, count_user, emitter);
+    WF_EACH (instruction, part->code) {
+        wf_instruction_needs(instruction, count_user, emitter);
+        if (instruction->kind == WF_IR_STORE || wf_is_bitcast(instruction))
+            emitter->values[instruction->operands[0]].bits_used = true;
+    }
     return emitter;
 }
 
@@ -62,7 +68,8 @@ static uint64_t really_varying(const wf_emitter *emitter, uint64_t varies) {
 
 void wf_supply(wf_emitter *emitter, wf_value value, const char *name, uint64_t varies) {
     wf_emitted *supplied = &emitter->values[value];
-    *supplied = (wf_emitted){WF_PRINTED, really_varying(emitter, varies), .users = supplied->users};
+    *supplied = (wf_emitted){WF_PRINTED, really_varying(emitter, varies), .users = supplied->users,
+                             .bits_used = supplied->bits_used};
     emitter->names[value] = name;
 }
 
@@ -126,8 +133,7 @@ static wf_index bound_leaf(const wf_atom *leaf, void *context) {
     return NULL;
 }
 
-/* Puts the instruction's index and guard in the schedule's terms. */
-static void bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) {
+void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) {
     wf_indices *pool = emitter->routine->pool;
     const wf_instruction *instruction = &emitter->part->code.items[value];
     wf_emitted *emitted = &emitter->values[value];
@@ -145,17 +151,11 @@ static void bind_indices(wf_emitter *emitter, wf_value value, wf_index store_gua
     emitted->varies |= emitted->guard->is.marks;
 }
 
-static bool calls_library(const wf_emitter *emitter, const wf_instruction *instruction) {
-    return !is_cuda(emitter) && instruction->kind == WF_IR_COMPUTE && wf_is_float(instruction->dtype) &&
-           wf_ops[instruction->op].traits & WF_TRAIT_LIBM;
-}
-
 static slot_kind kind_of(const wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     uint64_t varies = emitter->values[value].varies;
     if (!varies) return UNIFORM;
-    if (calls_library(emitter, instruction) || (is_cuda(emitter) && instruction->kind == WF_IR_LOAD))
-        return BATCH;
+    if (is_cuda(emitter) ? instruction->kind == WF_IR_LOAD : wf_cpu_is_batch(emitter, value)) return BATCH;
     return varies == WF_BY_STEP ? EACH_STEP : varies == WF_BY_LANE ? EACH_LANE : EACH_POINT;
 }
 
@@ -181,9 +181,10 @@ static void note_nearby_user(wf_value value, void *context) {
 static void plan(wf_emitter *emitter, wf_value value, int32_t earliest, wf_index store_guard) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     wf_emitted *emitted = &emitter->values[value];
-    *emitted = (wf_emitted){WF_PLANNED, .users = emitted->users, .slot = earliest};
+    *emitted =
+        (wf_emitted){WF_PLANNED, .users = emitted->users, .bits_used = emitted->bits_used, .slot = earliest};
     wf_instruction_needs(instruction, follow_operand, &(visit){emitter, emitted});
-    bind_indices(emitter, value, store_guard);
+    wf_bind_indices(emitter, value, store_guard);
     emitted->varies = really_varying(emitter, emitted->varies);
     emitted->slot +=
         ((int32_t)kind_of(emitter, value) + SLOT_KINDS - emitted->slot % SLOT_KINDS) % SLOT_KINDS;
@@ -192,21 +193,27 @@ static void plan(wf_emitter *emitter, wf_value value, int32_t earliest, wf_index
 
 /* Printing. */
 
-/* Whether the variable has the element's bits. An f16 is rounded by way of its bits, and may be stored. */
-static bool holds_element(const wf_instruction *instruction) {
-    if (instruction->kind != WF_IR_COMPUTE) return instruction->kind == WF_IR_LOAD;
-    return instruction->op == WF_OP_BITCAST ||
-           (instruction->dtype == WF_F16 && !(wf_ops[instruction->op].traits & WF_TRAIT_EXACT));
+static bool rounds_to_f16(const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_COMPUTE && instruction->dtype == WF_F16 &&
+           !(wf_ops[instruction->op].traits & WF_TRAIT_EXACT);
+}
+
+/* Whether the variable has the element's bits. A GPU rounds an f16 by way of its bits, which may then be
+ * stored. A CPU leaves that to the users, since a store rounds anyway. */
+static bool holds_element(const wf_emitter *emitter, const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_LOAD || wf_is_bitcast(instruction) ||
+           (is_cuda(emitter) && rounds_to_f16(instruction));
 }
 
 /* Compilers do not vectorise over arrays of bool, so those are bytes, as in memory. */
-static bool keeps_element(const wf_instruction *instruction, bool in_array) {
-    return holds_element(instruction) || (in_array && instruction->dtype == WF_BOOL);
+static bool keeps_element(const wf_emitter *emitter, const wf_instruction *instruction, bool in_array) {
+    return holds_element(emitter, instruction) || (in_array && instruction->dtype == WF_BOOL);
 }
 
-static const char *variable_type(const wf_instruction *instruction, bool in_array) {
-    return keeps_element(instruction, in_array) ? wf_memory_type(instruction->dtype)
-                                                : wf_register_type(instruction->dtype);
+static const char *variable_type(const wf_emitter *emitter, const wf_instruction *instruction,
+                                 bool in_array) {
+    return keeps_element(emitter, instruction, in_array) ? wf_memory_type(instruction->dtype)
+                                                         : wf_register_type(instruction->dtype);
 }
 
 static const char *spell_compute(wf_emitter *emitter, const wf_instruction *instruction) {
@@ -218,13 +225,14 @@ static const char *spell_compute(wf_emitter *emitter, const wf_instruction *inst
     wf_dtype from = emitter->part->code.items[last].dtype, to = instruction->dtype;
     if (instruction->op == WF_OP_BITCAST)
         return wf_spell_bitcast(arena, from, to, wf_element_of(emitter, last));
-    if (instruction->op == WF_OP_DIV && to == WF_F16)
+    if (instruction->op == WF_OP_DIV && to == WF_F16 && is_cuda(emitter))
         return wf_format(arena, "divide_f16(%s, %s)", operands[0], operands[1]);
 
     const char *exact = instruction->op == WF_OP_CAST ? wf_spell_cast(arena, from, to, operands[0])
                                                       : wf_spell_op(arena, instruction->op, from, operands);
     if (wf_ops[instruction->op].traits & WF_TRAIT_EXACT) return exact;
-    return holds_element(instruction) ? wf_spell_narrow(arena, to, exact) : wf_spell_round(arena, to, exact);
+    if (to != WF_F16) return wf_spell_round(arena, to, exact);
+    return is_cuda(emitter) ? wf_spell_narrow(arena, to, exact) : exact;
 }
 
 static const char *spell(wf_emitter *emitter, wf_value value) {
@@ -241,29 +249,16 @@ static const char *spell(wf_emitter *emitter, wf_value value) {
 }
 
 static void name_variable(wf_emitter *emitter, wf_value value, const char *variable, bool in_array) {
-    if (keeps_element(&emitter->part->code.items[value], in_array))
-        wf_supply_element(emitter, value, variable, emitter->values[value].varies);
-    else
-        wf_supply(emitter, value, variable, emitter->values[value].varies);
-}
-
-/* The library works in place on arrays. A single value goes the same way, to get the same bits. */
-static void print_library_call(wf_emitter *emitter, wf_value value) {
-    wf_routine *routine = emitter->routine;
     const wf_instruction *instruction = &emitter->part->code.items[value];
-    uint64_t varies = emitter->values[value].varies;
-    const char *type = wf_register_type(instruction->dtype), *lane = subscripts(emitter, varies),
-               *result = NULL, *arrays = "";
-    for (int i = 0; i < instruction->operand_count; i++) {
-        const char *array = declare_array(emitter, type, "v", varies);
-        wf_line(routine, "%s%s%s = %s;", wf_loops(emitter, varies), array, lane,
-                emitter->names[instruction->operands[i]]);
-        arrays = wf_phrase(routine, "%s%s%s, ", arrays, varies ? "" : "&", array);
-        if (!i) result = wf_phrase(routine, "%s%s", array, lane);
-    }
-    wf_line(routine, "each_%s_%s(%s%s);", wf_ops[instruction->op].name, type, arrays,
-            varies ? emitter->lane_count : "1");
-    wf_supply(emitter, value, wf_spell_round(arena_of(emitter), instruction->dtype, result), varies);
+    wf_emitted *emitted = &emitter->values[value];
+    bool is_element = keeps_element(emitter, instruction, in_array);
+    if (is_element)
+        wf_supply_element(emitter, value, variable, emitted->varies);
+    else if (rounds_to_f16(instruction))
+        wf_supply(emitter, value, wf_spell_round(arena_of(emitter), WF_F16, variable), emitted->varies);
+    else
+        wf_supply(emitter, value, variable, emitted->varies);
+    if (in_array && !(is_element && wf_is_half(instruction->dtype))) emitted->entry = variable;
 }
 
 /* `array` is where the value is kept, or NULL if it is used only nearby. */
@@ -273,11 +268,10 @@ static void print(wf_emitter *emitter, wf_value value, const char *array) {
     if (instruction->kind == WF_IR_LITERAL) {
         wf_supply(emitter, value,
                   wf_spell_literal(arena_of(emitter), instruction->dtype, instruction->literal), 0);
+    } else if (!is_cuda(emitter) && wf_cpu_is_batch(emitter, value)) {
+        wf_cpu_print_batch(emitter, value);
     } else if (instruction->kind == WF_IR_STORE) {
         wf_print_store(emitter, value);
-        emitter->values[value].state = WF_ABSENT;
-    } else if (calls_library(emitter, instruction)) {
-        print_library_call(emitter, value);
     } else if (kind_of(emitter, value) == BATCH) {
         name_variable(emitter, value, wf_print_loads(emitter, value), true);
     } else if (array) {
@@ -285,9 +279,11 @@ static void print(wf_emitter *emitter, wf_value value, const char *array) {
         name_variable(emitter, value, array, true);
     } else {
         const char *name = wf_fresh_name(routine, "v");
-        wf_line(routine, "const %s %s = %s;", variable_type(instruction, false), name, spell(emitter, value));
+        wf_line(routine, "const %s %s = %s;", variable_type(emitter, instruction, false), name,
+                spell(emitter, value));
         name_variable(emitter, value, name, false);
     }
+    if (instruction->kind == WF_IR_STORE) emitter->values[value].state = WF_ABSENT;
 }
 
 typedef struct entry {
@@ -304,8 +300,8 @@ static void print_slot(wf_emitter *emitter, entry *first, const entry *end) {
     for (entry *next = first; is_loop && next < end; next++) {
         const wf_emitted *emitted = &emitter->values[next->value];
         if (next->is_root || emitted->users_nearby < emitted->users)
-            next->array = wf_declare(emitter, variable_type(&emitter->part->code.items[next->value], true),
-                                     "v", varies);
+            next->array = wf_declare(
+                emitter, variable_type(emitter, &emitter->part->code.items[next->value], true), "v", varies);
     }
     if (is_loop) wf_open_scope(emitter->routine, wf_loops(emitter, varies));
     for (const entry *next = first; next < end; next++) print(emitter, next->value, next->array);
@@ -416,7 +412,7 @@ void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index vari
         if (load->kind != WF_IR_LOAD || (load->marks & marks) != marks || load->index->is.has_value ||
             load->guard->is.has_value)
             continue;
-        bind_indices(later, value, NULL);
+        wf_bind_indices(later, value, NULL);
         wf_print_prefetch(later, value);
     }
 }

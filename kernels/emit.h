@@ -23,8 +23,10 @@ typedef struct wf_emitted {
     enum { WF_ABSENT, WF_PLANNED, WF_PRINTED } state;
     uint64_t varies;
     const char *element; /* its bits as in memory, where the code has them; else NULL */
+    const char *entry;   /* its entry in an array, if it has one; an f16 there may be yet to round */
     wf_index index, guard;
     int32_t users, users_nearby, slot;
+    bool bits_used; /* by a store or a bitcast */
 } wf_emitted;
 
 typedef struct wf_emitter {
@@ -45,6 +47,9 @@ wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps);
 void wf_bind(wf_emitter *emitter, wf_index variable, wf_index index);
 /* For an index that the schedule itself keeps in range, or has a guard of its own for. */
 void wf_bind_guarded(wf_emitter *emitter, wf_index variable, wf_index index, wf_index guard);
+
+/* Puts an instruction's index and guard in the schedule's terms, as printing it does. */
+void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard);
 
 /* Gives the name of a reduction or an anchor's result, in its register type and rounded to its dtype. */
 void wf_supply(wf_emitter *emitter, wf_value value, const char *name, uint64_t varies);

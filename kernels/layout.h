@@ -13,6 +13,10 @@ static inline bool wf_touches_memory(const wf_instruction *instruction) {
 void wf_move_origins(wf_indices *pool, wf_part *part);
 int64_t wf_origin_of(const wf_part *part, int32_t buffer);
 
+static inline bool wf_is_bitcast(const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_COMPUTE && instruction->op == WF_OP_BITCAST;
+}
+
 /* How far `index` usually moves when `variable` goes up by one. */
 int64_t wf_stride_along(wf_index index, wf_index variable);
 

@@ -36,21 +36,21 @@ static method choose_method(const wf_emitter *emitter, wf_value value) {
     return method;
 }
 
-static const char *element_at(wf_emitter *emitter, wf_value value, wf_index index) {
+const char *wf_spell_element(wf_emitter *emitter, wf_value value, wf_index index) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     const char *pointer = wf_pointer(emitter->routine, instruction->buffer, instruction->kind == WF_IR_STORE);
     return wf_phrase(emitter->routine, "%s[%s]", pointer, wf_code(emitter, index));
 }
 
 static const char *element_in_run(wf_emitter *emitter, wf_value value, const wf_run *run) {
-    return element_at(emitter, value,
-                      wf_index_scale_add(emitter->routine->pool, emitter->lane, run->stride, run->base));
+    return wf_spell_element(
+        emitter, value, wf_index_scale_add(emitter->routine->pool, emitter->lane, run->stride, run->base));
 }
 
 const char *wf_spell_load(wf_emitter *emitter, wf_value load) {
     const wf_emitted *access = &emitter->values[load];
     if (wf_index_is(access->guard, 0)) return "0";
-    const char *element = element_at(emitter, load, access->index);
+    const char *element = wf_spell_element(emitter, load, access->index);
     if (wf_index_is(access->guard, 1)) return element;
     return wf_phrase(emitter->routine, "%s ? %s : 0", wf_code(emitter, access->guard), element);
 }
@@ -80,7 +80,7 @@ static const char *print_interleaved_loads(wf_emitter *emitter, wf_value load, c
         varies);
     wf_line(routine, "%s%s = {};", wf_loops(emitter, varies), records);
     wf_line(routine, "%s%sload<%" PRId64 ">(%s, &%s);", wf_loops(emitter, varies),
-            wf_if(emitter, access->guard), bytes, records, element_at(emitter, load, first));
+            wf_if(emitter, access->guard), bytes, records, wf_spell_element(emitter, load, first));
     return wf_phrase(routine, "%s[%s]", records,
                      wf_code(emitter, wf_index_scale_add(pool, emitter->lane, stride, field)));
 }
@@ -112,7 +112,7 @@ const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
     }
     wf_line(routine, "pack<%s, %d> %s = {};", type, emitter->lanes, name);
     wf_line(routine, "%s%sload<%d>(%s, &%s);", steps, wf_if(emitter, method.run.whole), method.bytes, pack,
-            element_at(emitter, load, method.run.base));
+            wf_spell_element(emitter, load, method.run.base));
     if (method.by_lane)
         wf_line(routine, "else %s%s.set(lane, %s);", lanes, pack, wf_spell_load(emitter, load));
     return wf_phrase(routine, "%s[lane]", pack);
@@ -124,13 +124,13 @@ void wf_print_prefetch(wf_emitter *emitter, wf_value load) {
     wf_index zero = wf_index_constant(pool, 0);
     wf_line(emitter->routine, "%s%sfetch_to_l2(&%s);", wf_loops(emitter, access->varies & WF_BY_STEP),
             wf_if(emitter, wf_index_substitute(pool, access->guard, emitter->lane, zero)),
-            element_at(emitter, load, wf_index_substitute(pool, access->index, emitter->lane, zero)));
+            wf_spell_element(emitter, load, wf_index_substitute(pool, access->index, emitter->lane, zero)));
 }
 
 static const char *spell_store(wf_emitter *emitter, wf_value store) {
     const wf_emitted *access = &emitter->values[store];
     return wf_phrase(emitter->routine, "%s%s = %s;", wf_if(emitter, access->guard),
-                     element_at(emitter, store, access->index),
+                     wf_spell_element(emitter, store, access->index),
                      wf_element_of(emitter, emitter->part->code.items[store].operands[0]));
 }
 
@@ -155,7 +155,7 @@ void wf_print_stores(wf_emitter *emitter, wf_value store) {
         wf_line(routine, "pack<%s, %d> packed = {};", wf_memory_type(instruction->dtype), emitter->lanes);
         wf_line(routine, "%spacked.set(lane, %s);", lanes, element);
         wf_line(routine, "store<%d>(&%s, packed);", method.bytes,
-                element_at(emitter, store, method.run.base));
+                wf_spell_element(emitter, store, method.run.base));
     } else {
         wf_line(routine, "%s%s = %s;", lanes, element_in_run(emitter, store, &method.run), element);
     }

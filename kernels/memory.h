@@ -7,6 +7,9 @@
 /* Lanes that are at most so many elements apart are loaded together with what lies between. */
 enum { WF_MAX_INTERLEAVED = 4 };
 
+/* The element at `index` in the buffer of a load or a store. */
+const char *wf_spell_element(wf_emitter *emitter, wf_value value, wf_index index);
+
 /* One element, as an expression. */
 const char *wf_spell_load(wf_emitter *emitter, wf_value load);
 

@@ -9,8 +9,8 @@
 #include "kernels/kernel.h"
 #include "kernels/schedule.h"
 
-extern const char wf_source_types_h[], wf_source_scalar_h[], wf_source_cpu_h[], wf_source_intrinsics_cuh[],
-    wf_source_cuda_cuh[];
+extern const char wf_source_types_h[], wf_source_scalar_h[], wf_source_cpu_h[], wf_source_cpu_arrays_h[],
+    wf_source_intrinsics_cuh[], wf_source_cuda_cuh[];
 
 typedef struct job {
     wf_program *program;
@@ -129,7 +129,8 @@ static void print_prelude(wf_dialect dialect, wf_text *source) {
                        wf_source_cuda_cuh);
         return;
     }
-    wf_text_printf(source, "%s%s%s", wf_source_types_h, wf_source_cpu_h, wf_source_scalar_h);
+    wf_text_printf(source, "%s%s%s%s", wf_source_types_h, wf_source_cpu_h, wf_source_scalar_h,
+                   wf_source_cpu_arrays_h);
     for (const wf_op_info *op = wf_ops; op < wf_ops + WF_OP_COUNT; op++)
         if (op->traits & WF_TRAIT_LIBM)
             wf_text_printf(source, "LIBRARY_FUNCTION_%d(%s)\n", op->arity, op->name);

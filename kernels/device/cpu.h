@@ -1,6 +1,37 @@
-/* What every CPU kernel uses: vectorised loops, and the math library. */
+/* What every CPU kernel uses: vectorised loops, vector types, and the math that takes one instruction. */
 
 #define EACH(index, count) _Pragma("omp simd") for (int index = 0; index < (count); index++)
+
+#define LINE_BYTES 64
+#define LINE_ALIGNED __attribute__((aligned(LINE_BYTES)))
+
+/* A SHARED function is compiled once, however many kernels call it. */
+#ifdef __clang__
+#define SHARED static __attribute__((noinline, unused))
+#define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+#else
+#define SHARED static __attribute__((noipa, unused))
+#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+#endif
+
+#if defined __AVX512F__
+#define REGISTER_BYTES 64
+#elif defined __AVX2__
+#define REGISTER_BYTES 32
+#else
+#define REGISTER_BYTES 16
+#endif
+#define WIDTH_OF(T) (REGISTER_BYTES / (int)sizeof(T))
+
+/* A register of T, and four of T. Either may lie wherever an element may. */
+#define VECTOR_TYPES(T)                                                                                      \
+    typedef T register_##T __attribute__((vector_size(REGISTER_BYTES), aligned(sizeof(T)), may_alias));      \
+    typedef T four_##T __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));           \
+    INLINE register_##T load_##T(const T *from) { return *(const register_##T *)from; }
+VECTOR_TYPES(f32)
+VECTOR_TYPES(f64)
+VECTOR_TYPES(u32)
+VECTOR_TYPES(u64)
 
 #define fabs __builtin_fabs
 #define fabsf __builtin_fabsf
@@ -24,92 +55,5 @@
 INLINE f32 rsqrt_f32(f32 x) { return 1 / sqrtf(x); }
 INLINE f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }
 
-/* Declares `result`: VALUE, an expression of `lane`, folded by COMBINE, an expression of `a` and `b`. The
- * partial results are spelt out, since a compiler may not reorder the sum to make them. */
-#define FOLD_LANES(T, result, count, identity, VALUE, COMBINE)                                               \
-    T result;                                                                                                \
-    {                                                                                                        \
-        T partial[32];                                                                                       \
-        int first = 0;                                                                                       \
-        EACH (i, 32) partial[i] = identity;                                                                  \
-        for (; first + 32 <= (count); first += 32) FOLD_INTO_PARTIAL(T, 32, VALUE, COMBINE)                  \
-        FOLD_INTO_PARTIAL(T, (count)-first, VALUE, COMBINE)                                                  \
-        FOLD_HALF(T, 16, COMBINE)                                                                            \
-        FOLD_HALF(T, 8, COMBINE)                                                                             \
-        FOLD_HALF(T, 4, COMBINE) FOLD_HALF(T, 2, COMBINE) FOLD_HALF(T, 1, COMBINE) result = partial[0];      \
-    }
-#define FOLD_INTO_PARTIAL(T, count, VALUE, COMBINE)                                                          \
-    EACH (i, count) {                                                                                        \
-        const int lane = first + i;                                                                          \
-        const T a = partial[i], b = VALUE;                                                                   \
-        partial[i] = COMBINE;                                                                                \
-    }
-#define FOLD_HALF(T, half, COMBINE)                                                                          \
-    EACH (i, half) {                                                                                         \
-        const T a = partial[i], b = partial[i + half];                                                       \
-        partial[i] = COMBINE;                                                                                \
-    }
-
-/* each_exp_f32(x, count) and the like replace x[i] with the result. Every element goes through the same
- * library function, in a tail too, because the scalar and the vector ones give different bits. */
-#if defined __AVX512F__
-#define VECTOR_BYTES 64
-#define SYMBOL_f32(name, operands) "_ZGVeN16" operands "_" #name "f"
-#define SYMBOL_f64(name, operands) "_ZGVeN8" operands "_" #name
-#elif defined __AVX2__
-#define VECTOR_BYTES 32
-#define SYMBOL_f32(name, operands) "_ZGVdN8" operands "_" #name "f"
-#define SYMBOL_f64(name, operands) "_ZGVdN4" operands "_" #name
-#elif defined __x86_64__
-#define VECTOR_BYTES 16
-#define SYMBOL_f32(name, operands) "_ZGVbN4" operands "_" #name "f"
-#define SYMBOL_f64(name, operands) "_ZGVbN2" operands "_" #name
-#endif
-
-#ifdef VECTOR_BYTES
-typedef f32 vector_f32 __attribute__((vector_size(VECTOR_BYTES)));
-typedef f64 vector_f64 __attribute__((vector_size(VECTOR_BYTES)));
-#else
-typedef f32 vector_f32;
-typedef f64 vector_f64;
-#define SYMBOL_f32(name, operands) #name "f"
-#define SYMBOL_f64(name, operands) #name
-#endif
-
-/* A tail repeats its first element, which takes no slow path that the others do not. */
-#define OVER_VECTORS(T, CALL)                                                                                \
-    enum { WIDTH = sizeof(vector_##T) / sizeof(T) };                                                         \
-    vector_##T a, b;                                                                                         \
-    int at = 0;                                                                                              \
-    for (; at + WIDTH <= count; at += WIDTH) {                                                               \
-        memcpy(&a, x + at, sizeof a);                                                                        \
-        memcpy(&b, y + at, sizeof b);                                                                        \
-        a = CALL;                                                                                            \
-        memcpy(x + at, &a, sizeof a);                                                                        \
-    }                                                                                                        \
-    if (at == count) return;                                                                                 \
-    T tail[2][WIDTH];                                                                                        \
-    for (int i = 0; i < WIDTH; i++) {                                                                        \
-        tail[0][i] = x[at + i < count ? at + i : at];                                                        \
-        tail[1][i] = y[at + i < count ? at + i : at];                                                        \
-    }                                                                                                        \
-    memcpy(&a, tail[0], sizeof a);                                                                           \
-    memcpy(&b, tail[1], sizeof b);                                                                           \
-    a = CALL;                                                                                                \
-    memcpy(x + at, &a, (unsigned)(count - at) * sizeof(T));
-
-#define UNARY_OF(T, name)                                                                                    \
-    vector_##T library_##name##_##T(vector_##T) __asm__(SYMBOL_##T(name, "v"));                              \
-    static __attribute__((noinline, unused)) void each_##name##_##T(T *x, int count) {                       \
-        const T *y = x;                                                                                      \
-        OVER_VECTORS(T, library_##name##_##T(a))                                                             \
-    }
-#define BINARY_OF(T, name)                                                                                   \
-    vector_##T library_##name##_##T(vector_##T, vector_##T) __asm__(SYMBOL_##T(name, "vv"));                 \
-    static __attribute__((noinline, unused)) void each_##name##_##T(T *x, const T *y, int count) {           \
-        OVER_VECTORS(T, library_##name##_##T(a, b))                                                          \
-    }
-
-/* The generated code declares the functions that it calls. */
-#define LIBRARY_FUNCTION_1(name) UNARY_OF(f32, name) UNARY_OF(f64, name)
-#define LIBRARY_FUNCTION_2(name) BINARY_OF(f32, name) BINARY_OF(f64, name)
+INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
+INLINE i64 most(i64 a, i64 b) { return a > b ? a : b; }

@@ -65,10 +65,7 @@ INLINE i64 clamped(i64 x, i64 low, i64 high) { return x < low ? low : x > high ?
                 x[lane] = score;                                                                             \
                 if (!BY_KEY) peaks[lane] = score > peaks[lane] ? score : peaks[lane];                        \
             }                                                                                                \
-            if (BY_KEY) {                                                                                    \
-                FOLD_LANES(T, peak, keys, peaks[line], x[lane], b > a ? b : a);                              \
-                peaks[line] = peak;                                                                          \
-            }                                                                                                \
+            if (BY_KEY) peaks[line] = max_##T(peaks[line], fold_max_##T(x, keys));                           \
         }                                                                                                    \
         EACH (query, queries) {                                                                              \
             const T peak = peaks[query];                                                                     \
@@ -76,17 +73,16 @@ INLINE i64 clamped(i64 x, i64 low, i64 high) { return x < low ? low : x > high ?
             rescale[query] = state->peaks[query] - peaks[query];                                             \
             state->peaks[query] = peak;                                                                      \
         }                                                                                                    \
-        each_exp_##T(rescale, queries);                                                                      \
+        each_exp_##T(rescale, rescale, queries);                                                             \
         EACH_LINE {                                                                                          \
             T *const x = &scores[line * pitch];                                                              \
             EACH (lane, LINE_LENGTH) {                                                                       \
                 const T below_peak = x[lane] - peaks[QUERY];                                                 \
                 x[lane] = below_peak < NEGLIGIBLE ? lowest : below_peak;                                     \
             }                                                                                                \
-            each_exp_##T(x, LINE_LENGTH);                                                                    \
+            each_exp_##T(x, x, LINE_LENGTH);                                                                 \
             if (BY_KEY) {                                                                                    \
-                FOLD_LANES(T, total, keys, 0, x[lane], a + b);                                               \
-                totals[line] = total;                                                                        \
+                totals[line] = fold_add_##T(x, keys);                                                        \
             } else {                                                                                         \
                 EACH (lane, queries) totals[lane] += x[lane];                                                \
             }                                                                                                \

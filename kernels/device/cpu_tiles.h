@@ -3,29 +3,10 @@
  * A pitch is the distance between rows, in elements. Kernels move whole vectors, so whatever they read or
  * write as vectors has rows that are padded to LINE_BYTES; factors are padded with zeros. */
 
-#define LINE_BYTES 64
-#define LINE_ALIGNED __attribute__((aligned(LINE_BYTES)))
-
-#ifdef VECTOR_BYTES
-#define REGISTER_BYTES VECTOR_BYTES
-#else
-#define REGISTER_BYTES 16
-#endif
-#define WIDTH_OF(T) (REGISTER_BYTES / (int)sizeof(T))
-
 #if defined __AVX512F__ || defined __aarch64__
 #define REGISTERS 32
 #else
 #define REGISTERS 16
-#endif
-
-/* A SHARED function is compiled once, however many kernels call it. */
-#ifdef __clang__
-#define SHARED static __attribute__((noinline, unused))
-#define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
-#else
-#define SHARED static __attribute__((noipa, unused))
-#define UNROLLED(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < (count); index++)
 #endif
 
 /* sum += a * b. Kernels are compiled without contraction, and no builtin for this is common to compilers. */
@@ -41,16 +22,6 @@
 #define ADD_PRODUCT_f32 ADD_PRODUCT_u32
 #define ADD_PRODUCT_f64 ADD_PRODUCT_u32
 #endif
-
-/* A register of T, and four of T. Either may lie wherever an element may. */
-#define VECTOR_TYPES(T)                                                                                      \
-    typedef T register_##T __attribute__((vector_size(REGISTER_BYTES), aligned(sizeof(T)), may_alias));      \
-    typedef T four_##T __attribute__((vector_size(4 * sizeof(T)), aligned(sizeof(T)), may_alias));           \
-    INLINE register_##T load_##T(const T *from) { return *(const register_##T *)from; }
-VECTOR_TYPES(f32)
-VECTOR_TYPES(f64)
-VECTOR_TYPES(u32)
-VECTOR_TYPES(u64)
 
 #if defined __AVX2__ && defined __F16C__
 typedef u16 halves __attribute__((vector_size(REGISTER_BYTES / 2), aligned(2), may_alias));
@@ -74,8 +45,6 @@ INLINE register_f32 load_bf16(const bf16 *from) {
 LOAD_BY_ELEMENT(f16)
 LOAD_BY_ELEMENT(bf16)
 #endif
-
-INLINE i64 least(i64 a, i64 b) { return a < b ? a : b; }
 
 /* What tiles of T need besides their products. */
 #define TILES_OF(T)                                                                                          \
