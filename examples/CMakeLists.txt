@@ -13,6 +13,7 @@ foreach(source IN LISTS examples benchmarks)
                                             ENVIRONMENT WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
   endif()
 endforeach()
+target_link_libraries(planning PRIVATE weft_internal)
 
 # These need data, so tests/checks runs them.
 if(WEFT_FORMATS)

@@ -1,5 +1,6 @@
 /* How a product is divided among blocks and threads. The choice depends on sizes, strides and the target. */
 #include <math.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "fusion/matmul.h"
@@ -216,11 +217,29 @@ static void try_tile(search *search, int32_t rows, int32_t columns) {
     }
 }
 
-wf_division wf_divide_tiled(const wf_product *product) {
+static wf_division search_tiles(const wf_product *product) {
     search search = {product, .cycles = INFINITY};
     int64_t most_rows = wf_within(wf_power_above(product->factors[0].extent), 16, 128),
             most_columns = wf_within(wf_power_above(product->factors[1].extent), 8, 128);
     for (int32_t rows = 8; rows <= most_rows; rows *= 2)
         for (int32_t columns = 8; columns <= most_columns; columns *= 2) try_tile(&search, rows, columns);
     return search.best;
+}
+
+/* A model's layers repeat, and a search costs more than all the rest of planning a product. */
+wf_division wf_divide_tiled(const wf_product *product) {
+    int64_t key[3][7] = {{product->dtype, product->sum_dtype, product->batch, product->k}};
+    for (int side = 0; side < 2; side++) {
+        const wf_factor *factor = &product->factors[side];
+        const int64_t traits[] = {factor->extent,   factor->taps,   factor->along_k, factor->run,
+                                  factor->gathered, factor->steady, factor->cost};
+        memcpy(key[1 + side], traits, sizeof traits);
+    }
+    wf_arena *arena = product->codegen->pool->arena;
+    void **slot = wf_table_slot(arena, &product->codegen->divisions, key, sizeof key);
+    if (!*slot) {
+        wf_division best = search_tiles(product);
+        *slot = wf_arena_copy(arena, &best, sizeof best);
+    }
+    return *(const wf_division *)*slot;
 }

@@ -46,8 +46,9 @@ typedef struct wf_codegen {
     wf_indices *pool;
     const wf_target *target;
     wf_buffers *buffers;
-    bool overlapped; /* kernels may start before their predecessors end */
-    bool *assigned;  /* by input buffer */
+    bool overlapped;    /* kernels may start before their predecessors end */
+    bool *assigned;     /* by input buffer */
+    wf_table divisions; /* of the products that have been tiled, by what decides that */
     WF_ARRAY(wf_routine *) routines;
 } wf_codegen;
 
