@@ -43,16 +43,15 @@ static bool is_windowed(const wf_node *node) {
 }
 
 /* A library must be faster by more than the launches and the traffic that fusion saves. */
-static bool is_large(sizes size, wf_dtype dtype, const wf_target *target) {
+static bool is_large(sizes size, wf_dtype dtype) {
     double each = (double)size.m * (double)size.n * (double)size.k;
     int64_t narrowest = wf_least(wf_least(size.m, size.n), size.k);
-    if (target->dialect == WF_DIALECT_C) return !wf_is_half(dtype) && narrowest >= 64 && each >= 0x1p27;
     return narrowest >= 64 && each * (double)size.batch >= (wf_is_half(dtype) ? 0x1p29 : 0x1p28);
 }
 
 bool wf_matmul_is_for_library(const wf_node *matmul, const wf_target *target) {
     sizes size = sizes_of(matmul);
-    return target->library && wf_is_float(matmul->dtype) && is_large(size, matmul->dtype, target) &&
+    return target->library && wf_is_float(matmul->dtype) && is_large(size, matmul->dtype) &&
            wf_most(wf_most(size.batch, size.k), wf_most(size.m, size.n)) <= INT32_MAX &&
            !is_windowed(matmul->operands[0]) && !is_windowed(matmul->operands[1]);
 }

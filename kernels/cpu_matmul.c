@@ -123,7 +123,6 @@ static void print_chunks(wf_routine *routine, const product *product, wf_tile su
 
 void wf_schedule_cpu_matmul(wf_codegen *codegen, wf_part *part) {
     static const char *const forms[] = {[PANELS] = "panels", [STREAM] = "streamed", [DOTS] = "dot products"};
-    if (wf_schedule_library_matmul(codegen, part)) return;
     wf_indices *pool = codegen->pool;
     product product = orient(part);
     choose_tiles(&product, codegen->target);

@@ -34,7 +34,7 @@ bool wf_schedule_library_matmul(wf_codegen *codegen, const wf_part *part) {
     wf_arena *arena = codegen->pool->arena;
     wf_routine *routine = wf_routine_start(codegen, part, "library", (wf_grid){.blocks = 1});
     routine->library = wf_arena_copy(arena, &matmul, sizeof matmul);
-    routine->details = codegen->target->dialect == WF_DIALECT_CUDA ? "cuBLASLt" : "OpenBLAS";
+    routine->details = "cuBLASLt";
     routine->operations = (double)wf_shape_count(&part->result.shape) * (double)matmul.k;
     /* Not by wf_pointer, which would make one argument of two operands that share a buffer. */
     (void)WF_PUSH(arena, routine->arguments, (wf_argument){a->buffer, .read = true});

@@ -11,7 +11,7 @@ typedef struct wf_library_matrix {
 } wf_library_matrix;
 
 /* result[batch, m, n] = a[batch, m, k] times b[batch, k, n], where a, b and the result are the launch's
- * arguments 0, 1 and 2. CUDA takes f16, bf16, f32 and f64, and the CPU f32 and f64.
+ * arguments 0, 1 and 2. It takes f16, bf16, f32 and f64.
  *
  * Sizes, and row and column strides, are from 1 to 2^31 - 1; a batch stride may be 0, except the result's.
  * Either the column stride is 1 and the row stride is at least a row's length, as is always so of the

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "runtime/blas.h"
 #include "runtime/device.h"
 #include "runtime/files.h"
 
@@ -25,7 +24,6 @@ static wf_status open_cpu(wf_device *device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_forks);
     device->target = wf_cpu_target();
-    device->target.library = true;
     device->pool_bytes = POOL_BYTES;
     int threads = omp_get_max_threads();
     snprintf(device->hardware, sizeof device->hardware, "the CPU, with %d thread%s", threads,
@@ -128,12 +126,7 @@ static void run_kernel(const wf_step *step, int threads) {
 static wf_status run(wf_executable *executable, void *stream) {
     (void)stream;
     int threads = executable->options.threads ? executable->options.threads : omp_get_max_threads();
-    WF_EACH (step, executable->steps) {
-        if (step->launch->library)
-            wf_blas_matmul(step->launch->library, step->pointers, threads);
-        else
-            run_kernel(step, threads);
-    }
+    WF_EACH (step, executable->steps) run_kernel(step, threads);
     return WF_OK;
 }
 
@@ -149,7 +142,6 @@ const wf_backend wf_cpu_backend = {
     .load = load,
     .find = find,
     .unload = unload,
-    .open_library = wf_blas_open,
     .run = run,
 };
 

@@ -85,13 +85,11 @@ static void multiply_naively(const wf_library_matmul *matmul, operands *data) {
         }
 }
 
-TEST_ON(cpu, false, library, multiplies_every_layout)
 TEST_ON(cuda, false, library, multiplies_every_layout)
 static void library_multiplies_every_layout(wf_device *device) {
     if (!device->backend->open_library()) cr_skip_test("the library is not installed");
     const wf_dtype dtypes[] = {WF_F32, WF_F64, WF_F16, WF_BF16};
-    int count = wf_device_get_kind(device) == WF_DEVICE_CUDA ? 4 : 2;
-    for (int round = 0; round < 4 * count; round++) {
+    for (int round = 0; round < 4 * WF_COUNT(dtypes); round++) {
         wf_library_matmul matmul = padded_product(dtypes[round / 4], 141, 37, 13, round % 4);
         if (round % 3 == 0) matmul = padded_product(matmul.dtype, 5, 133, 21, round % 4);
         operands actual = random_operands(&matmul, WHOLE(1, 3)),
@@ -102,17 +100,4 @@ static void library_multiplies_every_layout(wf_device *device) {
         free_operands(&actual);
         free_operands(&right);
     }
-}
-
-TEST_ON(cpu, false, library, ignores_the_thread_count)
-static void library_ignores_the_thread_count(wf_device *device) {
-    if (!device->backend->open_library()) cr_skip_test("OpenBLAS is not installed");
-    wf_library_matmul matmul = padded_product(WF_F32, 301, 277, 513, 0);
-    operands alone = random_operands(&matmul, BETWEEN(-1, 1)),
-             shared = random_operands(&matmul, BETWEEN(-1, 1));
-    multiply(device, &matmul, (wf_options){.threads = 1}, &alone);
-    multiply(device, &matmul, (wf_options){.threads = 3}, &shared);
-    cr_assert_arr_eq(alone.host[2], shared.host[2], alone.bytes[2]);
-    free_operands(&alone);
-    free_operands(&shared);
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # The packages that weft needs, and ways to get them. Sourced by `run`, `.ci/run` and the checks.
 
-build_packages=(gcc libc6-dev cmake ninja-build libxxhash-dev libjansson-dev libprotobuf-c-dev protobuf-c-compiler libopenblas0)
+build_packages=(gcc libc6-dev cmake ninja-build libxxhash-dev libjansson-dev libprotobuf-c-dev protobuf-c-compiler)
 build_packages+=(zlib1g-dev libpcre2-dev) # for the examples
 test_packages=(g++ pkg-config libcriterion-dev locales python3-dev python3-venv)
 

@@ -9,6 +9,9 @@
 #define REGISTERS 16
 #endif
 
+/* A tile's rows are too short and far apart for the processor to fetch them ahead by itself. */
+#define ROWS_AHEAD 16
+
 /* sum += a * b. Kernels are compiled without contraction, and no builtin for this is common to compilers. */
 #define ADD_PRODUCT_u32(sum, a, b) sum += (a) * (b)
 #define ADD_PRODUCT_u64 ADD_PRODUCT_u32
@@ -106,6 +109,8 @@ LOAD_BY_ELEMENT(bf16)
     SHARED void copy_##B(T *restrict to, i64 to_pitch, const B *restrict from, i64 from_pitch, int rows,     \
                          int columns) {                                                                      \
         for (int row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {                           \
+            for (int column = 0; column < columns; column += LINE_BYTES / sizeof(B))                         \
+                __builtin_prefetch(&from[ROWS_AHEAD * from_pitch + column]);                                 \
             if (columns < WIDTH_OF(T)) {                                                                     \
                 UNROLLED (i, WIDTH_OF(T) - 1)                                                                \
                     if (i < columns) to[i] = widen(from[i]);                                                 \
