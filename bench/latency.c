@@ -74,7 +74,8 @@ static wf_plan *compile_training(wf_queue *queue) {
 
 typedef struct controller {
     wf_plan *plan;
-    float *observation, *action;
+    float *observation, *action; /* pinned */
+    wf_tensor *written;          /* if set, the observation is written to this, on the device */
     uint64_t random;
 } controller;
 
@@ -93,7 +94,10 @@ static double tick(controller *self) {
     memset(self->action, 0, sizeof action);
 
     double start = seconds_now();
-    memcpy(self->observation, observation, sizeof observation);
+    if (self->written)
+        check(wf_tensor_write(self->written, observation, sizeof observation));
+    else
+        memcpy(self->observation, observation, sizeof observation);
     check(wf_plan_run(self->plan));
     check(wf_plan_wait(self->plan));
     memcpy(action, self->action, sizeof action);
@@ -142,32 +146,43 @@ static void *train(void *context) {
     return NULL;
 }
 
+static void measure_all(controller *control, trainer *training, double seconds) {
+    measure("tick after tick", control, TICKS, 0);
+    measure("at 1 kHz", control, (int)(seconds * HERTZ), 1.0 / HERTZ);
+
+    training->stop = false;
+    training->steps = 0;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, train, training))
+        check(wf_set_error(WF_ERROR_MEMORY, "cannot start a thread"));
+    double start = seconds_now();
+    measure("at 1 kHz beside training", control, (int)(seconds * HERTZ), 1.0 / HERTZ);
+    training->stop = true;
+    pthread_join(thread, NULL);
+    printf("Meanwhile a training step took %.1f us\n",
+           1e6 * (seconds_now() - start) / (double)training->steps);
+}
+
 int main(int argc, char **argv) {
     wf_device *device = open_device(argc, argv);
-    double seconds = argc > 2 ? strtod(argv[2], NULL) : 10;
+    double seconds = argc > 2 ? strtod(argv[2], NULL) : 5;
     if (!(seconds >= 0.1 && seconds <= 1e5))
         check(wf_set_error(WF_ERROR_ARGUMENT, "give from 0.1 to 100000 seconds"));
     wf_queue *urgent = checked(wf_queue_new(device, INT32_MAX));
     controller control = {.plan = compile_policy(urgent)};
-    control.observation = bind_pinned(control.plan, "observation", SENSORS);
     control.action = bind_pinned(control.plan, "action", ACTIONS);
     trainer training = {.plan = compile_training(wf_device_queue(device))};
 
     printf("The policy is %d kernels. Microseconds from observation to action:\n",
            wf_plan_kernel_count(control.plan));
     printf("%-24s %7s %8s %8s %8s %8s\n", "", "ticks", "median", "p99", "p99.9", "maximum");
-    measure("tick after tick", &control, TICKS, 0);
-    measure("at 1 kHz", &control, (int)(seconds * HERTZ), 1.0 / HERTZ);
-
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, train, &training))
-        check(wf_set_error(WF_ERROR_MEMORY, "cannot start a thread"));
-    double start = seconds_now();
-    measure("at 1 kHz beside training", &control, (int)(seconds * HERTZ), 1.0 / HERTZ);
-    training.stop = true;
-    pthread_join(thread, NULL);
-    printf("Meanwhile a training step took %.1f us\n",
-           1e6 * (seconds_now() - start) / (double)training.steps);
+    puts("The observation is written to the device:");
+    control.written = checked(wf_plan_tensor(control.plan, "observation"));
+    measure_all(&control, &training, seconds);
+    puts("Kernels read it from pinned memory:");
+    control.written = NULL;
+    control.observation = bind_pinned(control.plan, "observation", SENSORS);
+    measure_all(&control, &training, seconds);
 
     wf_plan_free(training.plan);
     wf_plan_free(control.plan);

@@ -41,7 +41,6 @@ typedef struct wf_loop {
     int64_t most;
     int64_t *runs;       /* the device's count of them, which starts at zero */
     const uint8_t *flag; /* may be NULL */
-    int32_t flag_buffer;
 } wf_loop;
 
 /* A caller's names for streams. NULL is the legacy stream too. */

@@ -28,9 +28,22 @@ static wf_status loop_on_host(wf_plan *plan, const wf_loop *loop) {
     return WF_OK;
 }
 
+/* Replays are quicker than the turns of a WHILE node, and so many can be queued without holding the host up.
+ */
+enum { MOST_QUEUED_RUNS = 512 };
+
+static wf_status queue_runs(wf_plan *plan, void *stream, const wf_loop *loop) {
+    wf_device *device = plan->queue->device;
+    wf_status status =
+        device->backend->streams->upload(device, stream, loop->runs, &loop->most, sizeof loop->most);
+    for (int64_t i = 0; i < loop->most && !status; i++) status = run_once(plan, stream);
+    return wf_queue_enqueued(plan->queue, status);
+}
+
 static wf_status loop_on_device(wf_plan *plan, void *stream, bool captured, const wf_loop *loop) {
     wf_device *device = plan->queue->device;
     const wf_stream_functions *streams = device->backend->streams;
+    if (!loop->flag && !captured && loop->most <= MOST_QUEUED_RUNS) return queue_runs(plan, stream, loop);
     wf_status status = streams->zero(device, stream, loop->runs, sizeof *loop->runs);
     if (!status && loop->most)
         status = captured ? wf_variant_capture(plan->variant, stream, loop)
@@ -55,11 +68,10 @@ static wf_status enqueue(wf_plan *plan, void *stream, const wf_loop *loop) {
 }
 
 /* One run if `loop` is NULL. */
-static wf_status submit(wf_plan *plan, void *stream, wf_loop *loop) {
+static wf_status submit(wf_plan *plan, void *stream, const wf_loop *loop) {
     WF_RANGE(plan->label);
     wf_status status = plan->unchecked.count ? wf_plan_check_bindings(plan) : WF_OK;
     if (status) return status;
-    if (loop && loop->flag_buffer >= 0) loop->flag = plan->addresses[loop->flag_buffer];
     if (!plan->variant) return enqueue(plan, stream, loop);
     wf_variant_enter(plan->variant);
     status = enqueue(plan, stream, loop);
@@ -91,13 +103,15 @@ static int32_t find_condition(const wf_plan *plan, const char *name) {
 wf_status wf_plan_loop_on(wf_plan *plan, void *stream, int64_t most, const char *condition) {
     if (WF_MISSING(plan)) return WF_ERROR_ARGUMENT;
     if (most < 0) return wf_fail(WF_ERROR_ARGUMENT, "a loop cannot make %" PRId64 " runs", most);
-    wf_loop loop = {.most = most, .flag_buffer = condition ? find_condition(plan, condition) : -1};
-    if (condition && loop.flag_buffer < 0) return WF_ERROR_ARGUMENT;
+    int32_t flag = condition ? find_condition(plan, condition) : -1;
+    if (condition && flag < 0) return WF_ERROR_ARGUMENT;
+    wf_status status = wf_plan_check_bindings(plan);
+    if (status) return status;
 
     if (!plan->loop_count && !(plan->loop_count = wf_tensor_empty(plan->queue, WF_I64, 0, NULL, NULL, 0)))
         return wf_last_status();
-    loop.runs = (int64_t *)plan->loop_count->data;
-    wf_status status = submit(plan, stream, &loop);
+    wf_loop loop = {most, (int64_t *)plan->loop_count->data, condition ? plan->addresses[flag] : NULL};
+    status = submit(plan, stream, &loop);
     plan->has_looped |= !status;
     return status;
 }

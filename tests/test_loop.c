@@ -39,8 +39,8 @@ DEVICE_TEST(loop, stops_at_the_condition_or_the_cap) {
 DEVICE_TEST(loop, follows_binds_and_keeps_its_place_in_the_queue) {
     wf_plan *plan = counter(device);
     wf_tensor *first = wf_tensor_retain(wf_plan_tensor(plan, "s"));
-    SUCCEEDS(wf_plan_loop(plan, 100, NULL));
-    SUCCEEDS(wf_plan_loop(plan, 200, NULL));
+    SUCCEEDS(wf_plan_loop(plan, 1000, NULL));
+    SUCCEEDS(wf_plan_loop(plan, 2000, NULL));
     give(plan, "s", wf_tensor_new(device, WF_I32, DIMS(2)));
     SUCCEEDS(wf_plan_run(plan));
     expect_loop(plan, 100, "going", 9, 10);
@@ -49,7 +49,7 @@ DEVICE_TEST(loop, follows_binds_and_keeps_its_place_in_the_queue) {
     expect_loop(plan, 100, "going", 10, 10);
     SUCCEEDS(wf_plan_run(plan));
     EXPECT_INTS(wf_plan_tensor(plan, "s"), 11, 11);
-    EXPECT_INTS(first, 300, 300);
+    EXPECT_INTS(first, 3000, 3000);
     wf_tensor_free(first);
     wf_plan_free(plan);
 }
@@ -62,6 +62,7 @@ NATIVE_TEST(loop, gives_the_bits_of_separate_runs) {
     wf_node *y = wf_add(x, wf_reshape(wf_sin(wf_arange(graph, WF_F32, 0, SIDE * SIDE, 1)), DIMS(SIDE, SIDE)));
     y = wf_sub(y, wf_mean(y, AXES(0), true));
     wf_assign(x, wf_softmax(wf_matmul(y, wf_softmax(y, 1)), 1));
+    wf_output(graph, "always", wf_full(graph, WF_BOOL, 0, NULL, true));
     wf_plan *plan = compiled(graph, device);
 
     static float results[3][SIDE * SIDE];
@@ -71,7 +72,7 @@ NATIVE_TEST(loop, gives_the_bits_of_separate_runs) {
         give(plan, "x", wf_tensor_new(device, WF_F32, DIMS(SIDE, SIDE)));
         wf_tensor_free(held);
         for (int i = 0; i < (way ? 1 : RUNS); i++)
-            SUCCEEDS(way ? wf_plan_loop(plan, RUNS, NULL) : wf_plan_run(plan));
+            SUCCEEDS(way ? wf_plan_loop(plan, RUNS, "always") : wf_plan_run(plan));
         SUCCEEDS(wf_tensor_read(wf_plan_tensor(plan, "x"), results[way], sizeof results[way]));
         cr_assert_gt(results[way][1], 0);
         cr_assert_arr_eq(results[way], results[0], sizeof results[0]);

@@ -98,8 +98,8 @@ static wf_status add_library_node(CUgraph graph, const wf_step *step, const wf_c
     return status;
 }
 
-/* Adds the steps and their edges to a graph. */
-static wf_status add_nodes(const wf_executable *executable, CUgraph graph, use which) {
+/* Adds the steps to a graph, with their own edges or as one chain. */
+static wf_status add_nodes(const wf_executable *executable, CUgraph graph, use which, bool chained) {
     replay *self = executable->state;
     for (int32_t i = 0; i < executable->steps.count; i++) {
         const wf_step *step = &executable->steps.items[i];
@@ -107,8 +107,9 @@ static wf_status add_nodes(const wf_executable *executable, CUgraph graph, use w
         CUgraphNode *node = &state->nodes[which];
         wf_status status = state->call ? add_library_node(graph, step, state->call, node)
                                        : add_kernel_node(graph, step, node);
-        for (int32_t edge = 0; edge < step->after.count && !status; edge++) {
-            const step_state *earlier = &self->steps[step->after.items[edge]];
+        wf_edges after = chained ? (wf_edges){.items = &(int32_t){i - 1}, .count = i > 0} : step->after;
+        for (int32_t edge = 0; edge < after.count && !status; edge++) {
+            const step_state *earlier = &self->steps[after.items[edge]];
             bool early = executable->program->target.programmatic && !state->call && !earlier->call;
             status = WF_CU(GraphAddDependencies, graph, &earlier->nodes[which], node,
                            early ? &programmatic : &ordinary, 1);
@@ -118,24 +119,17 @@ static wf_status add_nodes(const wf_executable *executable, CUgraph graph, use w
     return WF_OK;
 }
 
-/* -1 if no step writes it. */
-static int32_t last_writer(const wf_executable *executable, int32_t buffer) {
-    for (int32_t i = executable->steps.count - 1; i >= 0; i--)
-        WF_EACH (argument, executable->steps.items[i].launch->arguments)
-            if (argument->written && argument->buffer == buffer) return i;
-    return -1;
-}
-
-/* The judge waits only for its flag, and runs beside whatever else is left of the body. */
+/* The body is one chain that ends in the judge. With branches, an H100 that other processes were using too
+ * failed now and then with CUDA_ERROR_LAUNCH_FAILED. */
 static wf_status add_loop(const wf_executable *executable, CUgraph graph, use which, const wf_loop *loop,
                           wf_loop_nodes *nodes) {
     const replay *self = executable->state;
     wf_status status = wf_loop_add(executable->device, graph, loop, nodes);
-    if (!status) status = add_nodes(executable, nodes->body, which);
-    int32_t writer = last_writer(executable, loop->flag_buffer);
-    if (status || writer < 0) return status;
-    return WF_CU(GraphAddDependencies, nodes->body, &self->steps[writer].nodes[which], &nodes->judge,
-                 &ordinary, 1);
+    if (!status) status = add_nodes(executable, nodes->body, which, true);
+    int32_t last = executable->steps.count - 1;
+    if (status || last < 0) return status;
+    return WF_CU(GraphAddDependencies, nodes->body, &self->steps[last].nodes[which], &nodes->judge, &ordinary,
+                 1);
 }
 
 /* The driver defers the end of an instance until its runs have finished. */
@@ -153,7 +147,7 @@ static wf_status build_graph(const wf_executable *executable, const wf_loop *loo
     wf_status status = WF_CU(GraphCreate, &own->graph, 0);
     if (!status)
         status = loop ? add_loop(executable, own->graph, FOR_LOOP, loop, &self->loop)
-                      : add_nodes(executable, own->graph, FOR_RUN);
+                      : add_nodes(executable, own->graph, FOR_RUN, false);
     if (!status) status = WF_CU(GraphInstantiateWithFlags, &own->instance, own->graph, 0);
     if (status) own->instance = NULL;
     return status;
@@ -241,8 +235,7 @@ wf_status wf_replay_loop(wf_executable *executable, void *stream, const wf_loop 
     WF_IN_CONTEXT(executable->device);
     replay *self = executable->state;
     const own_graph *own = &self->graphs[FOR_LOOP];
-    bool current = own->instance && loop->flag_buffer == self->loop.loop.flag_buffer &&
-                   !wf_loop_patch(own->instance, loop, &self->loop);
+    bool current = own->instance && !wf_loop_patch(own->instance, loop, &self->loop);
     for (int32_t i = 0; current && i < executable->steps.count; i++)
         if (executable->steps.items[i].changed > self->loop_changes) current = patch(executable, FOR_LOOP, i);
     self->loop_changes = executable->changes;
@@ -260,7 +253,7 @@ static wf_status follow_capture(const wf_capture *capture, CUgraphNode node) {
 
 static wf_status capture_run(const wf_executable *executable, CUstream stream, const wf_capture *capture) {
     replay *self = executable->state;
-    wf_status status = add_nodes(executable, capture->graph, FOR_CALLER);
+    wf_status status = add_nodes(executable, capture->graph, FOR_CALLER, false);
     for (int32_t i = 0; i < executable->steps.count && !status; i++)
         if (!executable->steps.items[i].after.count)
             status = follow_capture(capture, self->steps[i].nodes[FOR_CALLER]);
