@@ -96,7 +96,14 @@ def measure(name: str, arguments: argparse.Namespace, compiled: Barrier, turn: L
             "torch": lambda xp, state, given: ([module(*given.values())], {}),
         }
         arrays = {key: (array, array.dtype.name) for key, array in inputs.items()}
-        ready = {e: prepare(e, arguments.device, steps[library(e)], {}, arrays) for e in arguments.engines}
+        ready = {}
+        for engine in arguments.engines:
+            try:
+                ready[engine] = prepare(engine, arguments.device, steps[library(engine)], {}, arrays)
+            except Exception as failure:  # a peer's failure must not hide the other figures
+                if library(engine) == "weft":
+                    raise
+                print(f"{name}, {engine}: {failure!r:.500}", file=sys.stderr)
     finally:
         compiled.wait()
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/onnx/images.h"
 #include "formats/onnx/patterns.h"
 
 /* A known value is folded unless it is larger than this and than what it is made from, as a mask may be. */
@@ -224,10 +225,11 @@ static void import_operation(wf_importer *importer, const wf_onnx_operation *ope
     wf_step step = wf_step_start(importer, operation);
     wf_onnx_value result = foresee(&step);
     if (!result.known) fold_operands(&step);
-    wf_step_map(&step);
+    wf_step_map_in_layout(&step);
     if (!result.known) wf_step_recognize(&step);
     for (int32_t i = 0; i < step.output_count; i++) {
         result.node = step.outputs[i];
+        result.channels_last = step.channels_last && !i;
         /* A pattern may have made this one already, together with an earlier one. */
         if (wf_step_wants(&step, i) && !importer->values[operation->outputs[i]].node)
             importer->values[operation->outputs[i]] = result;

@@ -18,11 +18,13 @@ static const wf_onnx_mapping *const families[] = {
 
 static bool is_standard(const char *domain) { return !domain || !*domain || !strcmp(domain, "ai.onnx"); }
 
-static const wf_onnx_mapping *find_mapping(const WfProto__Node *node, int64_t opset) {
+/* Its mapping is NULL if there is none. */
+static wf_onnx_operation look_up(const WfProto__Node *node, int64_t opset) {
     for (size_t i = 0; i < sizeof families / sizeof *families && is_standard(node->domain); i++)
         for (const wf_onnx_mapping *mapping = families[i]; mapping->name; mapping++)
-            if (!strcmp(mapping->name, wf_onnx_text(node->op)) && mapping->since <= opset) return mapping;
-    return NULL;
+            if (!strcmp(mapping->name, wf_onnx_text(node->op)) && mapping->since <= opset)
+                return (wf_onnx_operation){node, mapping, .elementwise = families[i] == wf_onnx_elementwise};
+    return (wf_onnx_operation){0};
 }
 
 static void find_mappings(wf_onnx_model *model) {
@@ -31,12 +33,11 @@ static void find_mappings(wf_onnx_model *model) {
     char missing[1800] = "", entry[128];
     for (size_t i = 0; i < graph->n_nodes; i++) {
         const WfProto__Node *node = graph->nodes[i];
-        const wf_onnx_mapping *mapping = find_mapping(node, model->opset);
-        model->operations[model->operation_count++] = (wf_onnx_operation){.proto = node, .mapping = mapping};
-        if (mapping) continue;
+        model->operations[model->operation_count++] = look_up(node, model->opset);
+        if (model->operations[i].mapping) continue;
         bool standard = is_standard(node->domain);
         snprintf(entry, sizeof entry, " %.50s%s%.50s%s,", standard ? "" : node->domain, standard ? "" : ".",
-                 wf_onnx_text(node->op), find_mapping(node, NEWEST_OPSET) ? " in so old an opset" : "");
+                 wf_onnx_text(node->op), look_up(node, NEWEST_OPSET).mapping ? " in so old an opset" : "");
         size_t used = strlen(missing);
         if (!strstr(missing, entry)) snprintf(missing + used, sizeof missing - used, "%s", entry);
     }

@@ -31,6 +31,7 @@ typedef struct wf_onnx_symbol {
 typedef struct wf_onnx_operation {
     const WfProto__Node *proto;
     const struct wf_onnx_mapping *mapping;
+    bool elementwise;
     int32_t *inputs, *outputs;
 } wf_onnx_operation;
 

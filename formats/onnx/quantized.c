@@ -65,7 +65,8 @@ static wf_node *convolve(wf_step *step, wf_node *x_zero, wf_node *weight, wf_nod
                          wf_node *bias) {
     int32_t rank = wf_step_shape(step, weight, 3).rank;
     return wf_step_convolve(step, centred(wf_step_input(step, 0), x_zero),
-                            centred(weight, weight_zero ? wf_step_along(weight_zero, 0, rank) : NULL), bias);
+                            centred(weight, weight_zero ? wf_step_along(weight_zero, 0, rank) : NULL), NULL,
+                            bias);
 }
 
 static wf_node *integer_matmul(wf_step *step) {

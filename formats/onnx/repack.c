@@ -17,19 +17,29 @@ wf_node *wf_recognize_normed_conv(wf_step *step, int32_t symbol) {
     bool foldable = convolved->readers == 1 && wf_step_is_known(&conv, WEIGHT) &&
                     (!bias || wf_step_is_known(&conv, BIAS));
     for (int32_t i = WEIGHT; i <= VARIANCE; i++) foldable &= wf_step_is_known(step, i);
-    /* A scaled f16 weight could leave the type's range. */
-    if (!foldable || wf_node_dtype(weight) == WF_F16) return NULL;
+    /* A half type would lose digits or range. As it stands, the norm still joins the convolution's kernel. */
+    if (!foldable || wf_node_dtype(weight) != WF_F32) return NULL;
 
-    wf_node *variance = wf_add(wf_cast(wf_step_input(step, VARIANCE), WF_F64),
-                               wf_step_number(step, wf_step_real(step, "epsilon", 1e-5f)));
-    wf_node *scale = wf_div(wf_step_input(step, WEIGHT), wf_sqrt(variance)),
-            *mean = wf_cast(wf_step_input(step, MEAN), WF_F64);
+    wf_node *epsilon = wf_step_number(step, wf_step_real(step, "epsilon", 1e-5f));
+    wf_node *scale = wf_div(wf_step_input(step, WEIGHT),
+                            wf_sqrt(wf_add(wf_cast(wf_step_input(step, VARIANCE), WF_F64), epsilon)));
+    wf_node *mean = wf_cast(wf_step_input(step, MEAN), WF_F64);
     bias = wf_add(wf_mul(bias ? wf_sub(bias, mean) : wf_neg(mean), scale), wf_step_input(step, BIAS));
-    wf_node *wide = wf_step_widen(weight);
-    wide = wf_mul(wide, wf_step_along(wf_cast(scale, wf_node_dtype(wide)), 0, wf_node_rank(weight)));
-    wf_dtype dtype = wf_node_dtype(weight);
-    return wf_step_convolve(&conv, WF_BOUND(found, 'x'), wf_step_fold(step, wf_cast(wide, dtype)),
-                            wf_step_fold(step, wf_cast(bias, dtype)));
+
+    wf_dims dims = wf_step_shape(step, weight, 1);
+    int64_t each = wf_dims_product(&dims, 1, dims.rank), count = wf_node_size(weight);
+    double *scales = WF_STEP_NEW(step, double, dims.at[0]);
+    if (!wf_step_read(step, wf_broadcast(scale, 1, dims.at), scales)) return NULL;
+    const float *plain = wf_step_elements(&conv, WEIGHT);
+    float *scaled = WF_STEP_NEW(step, float, count);
+    for (int64_t filter = 0, at = 0; filter < dims.at[0]; filter++)
+        for (int64_t i = 0; i < each; i++, at++) scaled[at] = (float)(plain[at] * scales[filter]);
+
+    weight = wf_constant(step->graph, WF_F32, dims.rank, dims.at, scaled, (size_t)count * sizeof *scaled);
+    wf_node *y = wf_step_convolve(&conv, WF_BOUND(found, 'x'), weight, scaled,
+                                  wf_step_fold(step, wf_cast(bias, WF_F32)));
+    step->channels_last = conv.channels_last;
+    return y;
 }
 
 /* Queries, keys and values that are projected from one tensor become one product. */

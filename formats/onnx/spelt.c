@@ -1,6 +1,7 @@
 /* GELU, layer norm and attention, as exporters spell them out in small operators. */
 #include <math.h>
 
+#include "formats/onnx/images.h"
 #include "formats/onnx/patterns.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -19,13 +20,18 @@ static bool match_any(const wf_step *step, int32_t symbol, size_t count, const c
 #define GATED(gate) "Mul(Mul(" gate ",x),0.5)", "Mul(" gate ",Mul(x,0.5))", "Mul(Mul(" gate ",0.5),x)"
 #define TANH_GATE(cube) "Add(Tanh(Mul(Add(Mul(" cube ",0.044715),x),0.7978845608028654)),1)"
 
+static wf_node *in_layout(const wf_step *step, wf_node *(*activation)(wf_node *), wf_node *x) {
+    return step->channels_last && wf_node_rank(x) == 4 ? wf_channels_first(activation(wf_channels_last(x)))
+                                                       : activation(x);
+}
+
 wf_node *wf_recognize_gelu(wf_step *step, int32_t symbol) {
     wf_bindings found = {0};
     if (MATCH(symbol, &found, GATED("Add(Erf(Div(x,1.4142135623730951)),1)"),
               GATED("Add(Erf(Mul(x,0.7071067811865476)),1)")))
-        return wf_gelu(WF_BOUND(found, 'x'));
+        return in_layout(step, wf_gelu, WF_BOUND(found, 'x'));
     if (MATCH(symbol, &found, GATED(TANH_GATE("Pow(x,3)")), GATED(TANH_GATE("Mul(Mul(x,x),x)"))))
-        return wf_gelu_tanh(WF_BOUND(found, 'x'));
+        return in_layout(step, wf_gelu_tanh, WF_BOUND(found, 'x'));
     return NULL;
 }
 

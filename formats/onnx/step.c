@@ -48,6 +48,11 @@ bool wf_step_is_known(const wf_step *step, int32_t position) {
            step->importer->values[step->operation->inputs[position]].known;
 }
 
+bool wf_step_has_channels_last(const wf_step *step, int32_t position) {
+    return wf_step_optional(step, position) &&
+           step->importer->values[step->operation->inputs[position]].channels_last;
+}
+
 bool wf_step_wants(const wf_step *step, int32_t position) {
     return position < step->output_count && step->operation->outputs[position] != WF_NONE;
 }
@@ -140,6 +145,16 @@ bool wf_step_read(const wf_step *step, wf_node *node, void *data) {
     bool read = tensor && !wf_tensor_read(tensor, data, (size_t)wf_tensor_bytes(tensor));
     wf_tensor_free(tensor);
     return read;
+}
+
+const void *wf_step_elements(const wf_step *step, int32_t position) {
+    wf_node *node = wf_step_input(step, position);
+    const wf_onnx_array *stored = step->importer->model->symbols[step->operation->inputs[position]].stored;
+    if (stored) return stored->data;
+    void *data = wf_scope_allocate(&step->importer->scope, (size_t)wf_node_size(node),
+                                   (size_t)wf_dtype_size(wf_node_dtype(node)));
+    if (!wf_step_read(step, node, data)) wf_step_need(step, NULL);
+    return data;
 }
 
 wf_node *wf_step_fold(const wf_step *step, wf_node *node) {

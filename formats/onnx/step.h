@@ -12,10 +12,11 @@
 
 /* What a symbol is in one import. */
 typedef struct wf_onnx_value {
-    wf_node *node;    /* NULL until it is produced or, if stored, first used */
-    bool known;       /* it depends on no input */
-    bool computed;    /* it is known, and is more than a view of stored tensors */
-    int64_t elements; /* in the stored tensors that it depends on */
+    wf_node *node;      /* NULL until it is produced or, if stored, first used */
+    bool known;         /* it depends on no input */
+    bool computed;      /* it is known, and is more than a view of stored tensors */
+    bool channels_last; /* see images.h */
+    int64_t elements;   /* in the stored tensors that it depends on */
 } wf_onnx_value;
 
 typedef struct wf_importer {
@@ -35,6 +36,7 @@ typedef struct wf_step {
     int32_t input_count, output_count;
     wf_node **inputs, **outputs; /* NULL where absent */
     bool *asked;                 /* by attribute */
+    bool channels_last;          /* of its first result */
 } wf_step;
 
 enum {
@@ -89,6 +91,7 @@ wf_node *wf_step_need(const wf_step *step, wf_node *node);
 wf_node *wf_step_input(const wf_step *step, int32_t position);
 wf_node *wf_step_optional(const wf_step *step, int32_t position);
 bool wf_step_is_known(const wf_step *step, int32_t position);
+bool wf_step_has_channels_last(const wf_step *step, int32_t position);
 bool wf_step_wants(const wf_step *step, int32_t position);
 void wf_step_output(wf_step *step, int32_t position, wf_node *node);
 
@@ -152,6 +155,9 @@ int32_t wf_step_axes(wf_step *step, int32_t position, int32_t rank, int32_t *axe
 /* Copies out a node's elements, or gives false if it depends on an input. */
 bool wf_step_read(const wf_step *step, wf_node *node, void *data);
 
+/* The elements of a known operand. */
+const void *wf_step_elements(const wf_step *step, int32_t position);
+
 /* A constant with the elements of a node that depends on no input. */
 wf_node *wf_step_fold(const wf_step *step, wf_node *node);
 
@@ -187,7 +193,8 @@ wf_node *wf_step_positions(const wf_step *step, int64_t length, int32_t axis, in
 
 /* What families share. */
 
-/* A Conv's attributes applied to these operands. */
-wf_node *wf_step_convolve(wf_step *step, wf_node *x, wf_node *weight, wf_node *bias);
+/* A Conv's attributes applied to these operands. `elements` are the weights', or NULL if they are not known.
+ */
+wf_node *wf_step_convolve(wf_step *step, wf_node *x, wf_node *weight, const void *elements, wf_node *bias);
 
 #endif

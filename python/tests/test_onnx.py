@@ -196,6 +196,34 @@ def test_projections_of_one_tensor_are_one_product():
     assert len(re.findall(r"^  matmul", str(explanation), re.MULTILINE)) == 1
 
 
+@pytest.mark.parametrize(("size", "pads"), [((6, 6), "1,1,1,1"), ((5, 4), "0,0,0,0"), ((1, 3), "2,0,1,2")])
+def test_a_wide_convolution_is_tiled(size, pads, device):
+    model = one_node("Conv", f"pads = [{pads}]", "x, w, b", w=normal(72, 64, 3, 3) / 24, b=normal(72))
+    explanation = check_against_runtime(model, device, x=normal(2, 64, *size))
+    assert device == "reference" or "where" in ops_in(explanation)  # which gives the transforms their signs
+
+
+def image_model():
+    body = """a = Conv<pads = [1,1,1,1]>(x, w) b = PRelu(a, slopes) c = Add(b, x) d = Mul(c, row)
+              e = Conv<group = 3, strides = [1,2], pads = [1,0,0,1]>(d, apart, bias)
+              f = MaxPool<kernel_shape = [2,1]>(e)
+              g = AveragePool<kernel_shape = [2,2], pads = [1,1,0,0]>(f) h = Concat<axis = 1>(g, f)
+              i = Conv(h, mix) j = GlobalAveragePool(i) y = Sub(i, j)"""
+    stored = {"w": normal(3, 3, 3, 3) / 5, "slopes": normal(3, 1, 1), "row": normal(6), "bias": normal(3)}
+    stored |= {"apart": normal(3, 1, 3, 2), "mix": normal(2, 6, 2, 1)}
+    return parse(f"(float[2,3,7,6] x) => (float[2,2,4,3] y) {{ {body} }}", **stored)
+
+
+def test_images_change_layout_unseen(device):
+    check_against_runtime(image_model(), device, 1e-4, x=normal(2, 3, 7, 6))
+
+
+def test_repacked_weights_give_the_same_gradients():
+    model, x = weft.onnx.load(image_model()), normal(2, 3, 7, 6)
+    gradient = weft.jit(weft.grad(lambda x, weights: weft.sum(model(x, **weights)["y"] ** 2)), device="reference")
+    np.testing.assert_allclose(gradient(x, {}), gradient(x, model.weights("reference")), rtol=1e-4, atol=1e-3)
+
+
 # Settings, against ONNX Runtime.
 
 
