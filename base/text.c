@@ -21,7 +21,7 @@ void wf_text_append(wf_text *text, const char *chars, size_t length) {
 }
 
 void wf_text_vprintf(wf_text *text, const char *format, va_list arguments) {
-    char brief[256];
+    char brief[32768]; /* large, since glibc counts what does not fit one character at a time */
     va_list again;
     va_copy(again, arguments);
     size_t length = (size_t)vsnprintf(brief, sizeof brief, format, again);
