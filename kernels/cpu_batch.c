@@ -41,7 +41,7 @@ const char *wf_cpu_array_of(wf_emitter *emitter, wf_value value) {
     return array_of(emitter, value, WF_BY_LANE, false);
 }
 
-static bool calls_library(const wf_instruction *instruction) {
+bool wf_cpu_calls_library(const wf_instruction *instruction) {
     return instruction->kind == WF_IR_COMPUTE && wf_is_float(instruction->dtype) &&
            wf_ops[instruction->op].traits & WF_TRAIT_LIBM;
 }
@@ -204,7 +204,7 @@ static void print_store(wf_emitter *emitter, wf_value store) {
 
 bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = instruction_of(emitter, value);
-    if (calls_library(instruction)) return true;
+    if (wf_cpu_calls_library(instruction)) return true;
     if (!wf_touches_memory(instruction) || !emitter->values[value].varies || emitter->lanes < FEWEST_LANES)
         return false;
     if (instruction->kind == WF_IR_LOAD)

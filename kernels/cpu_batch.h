@@ -5,6 +5,8 @@
 
 #include "kernels/emit.h"
 
+bool wf_cpu_calls_library(const wf_instruction *instruction);
+
 /* Whether a value that has been planned is one of these. */
 bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value);
 

@@ -1,6 +1,6 @@
 /* Reductions on a CPU. Lanes run along a row, which stays in arrays between dependent reductions if it is
  * short; or across neighbouring rows, when those are neighbours in memory or a row is too short for lanes.
- * Totals of f32 sums are kept in f64, so that they do not drift however long the row. */
+ * Totals of all but the shortest f32 sums are kept in f64, so that they do not drift however long the row. */
 #include <inttypes.h>
 
 #include "base/integer.h"
@@ -10,7 +10,7 @@
 #include "kernels/passes.h"
 #include "kernels/schedule.h"
 
-enum { LONGEST_HELD_ROW = 4096, STRIP = 1024, SHORTEST_RUN = 8 };
+enum { LONGEST_HELD_ROW = 4096, STRIP = 1024, SHORTEST_RUN = 8, LONGEST_PLAIN_SUM = 16 };
 
 typedef struct printer {
     wf_emitter *emitter;
@@ -21,9 +21,11 @@ typedef struct printer {
     int64_t trips;         /* over a whole row */
 } printer;
 
-static wf_dtype total_dtype(const wf_instruction *reduction) {
+static wf_dtype total_dtype(const wf_part *part, const wf_instruction *reduction) {
     if (reduction->dtype == WF_BOOL) return WF_U8; /* compilers do not vectorise over bool */
-    return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 ? WF_F64 : reduction->dtype;
+    return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 && part->fold.columns > LONGEST_PLAIN_SUM
+               ? WF_F64
+               : reduction->dtype;
 }
 
 static void bind_strip(const printer *printer, wf_index strip) {
@@ -62,7 +64,8 @@ static void print_accumulation(const printer *printer, const wf_instruction *red
         loop = wf_phrase(routine, "for (int lane = 0; lane < %s; lane++) ", emitter->lane_count);
     }
     wf_line(routine, "%s%s = %s;", loop, total,
-            wf_spell_combine(routine->pool->arena, reduction->op, total_dtype(reduction), total, value));
+            wf_spell_combine(routine->pool->arena, reduction->op, total_dtype(routine->part, reduction),
+                             total, value));
 }
 
 static void print_pass(const printer *printer, const wf_pass *pass) {
@@ -74,7 +77,8 @@ static void print_pass(const printer *printer, const wf_pass *pass) {
     const char **totals = WF_NEW(arena, const char *, pass->reductions.count);
     for (int32_t i = 0; i < pass->reductions.count; i++) {
         const wf_instruction *reduction = &part->code.items[pass->reductions.items[i]];
-        totals[i] = wf_declare(emitter, wf_register_type(total_dtype(reduction)), "total", by_row);
+        totals[i] =
+            wf_declare(emitter, wf_register_type(total_dtype(routine->part, reduction)), "total", by_row);
         wf_line(routine, "%s%s = %s;", wf_loops(emitter, by_row), totals[i],
                 wf_spell_identity(arena, reduction->op, reduction->dtype));
     }

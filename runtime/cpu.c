@@ -58,14 +58,15 @@ static const char *machine(const wf_device *device, wf_arena *arena) {
 }
 
 /* Never -ffast-math, which would switch the whole process to flushing denormals. Linking is twice as
- * quick without libc, which the process has loaded anyway. */
+ * quick without libc, which the process has loaded anyway. Without builtins, a short loop that copies does
+ * not become a call to memcpy. */
 static wf_compiler choose_compiler(const wf_device *device, const wf_target *target, wf_arena *arena) {
     (void)device;
     /* clang-format off */
     const char *const command[] = {
         "cc", "-std=gnu17", "-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math",
         target->fast_math ? "-ffp-contract=fast" : "-ffp-contract=off",
-        "-pipe", "-fPIC", "-shared", "-nostdlib", "-xc", "-",
+        "-fno-builtin", "-pipe", "-fPIC", "-shared", "-nostdlib", "-xc", "-",
 #ifdef __x86_64__
         "-mprefer-vector-width=512", "-lmvec",
 #endif

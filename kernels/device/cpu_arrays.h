@@ -215,20 +215,20 @@ INLINE f32 round_f16_by_adding(f32 value) {
 }
 #define round_f16 round_f16_by_adding
 
-typedef u16 eight_f16 __attribute__((vector_size(16), aligned(2), may_alias));
-typedef f32 eight_f32 __attribute__((vector_size(32), aligned(4), may_alias));
-
-#ifdef __F16C__
+#if defined __AVX2__ && defined __F16C__
+typedef u16 register_f16 __attribute__((vector_size(REGISTER_BYTES / 2), aligned(2), may_alias));
+typedef u16 few_f16 __attribute__((vector_size(16)));
+typedef f32 few_f32 __attribute__((vector_size(16)));
 #define CONVERSION(name, TO, FROM, INSTRUCTION)                                                              \
     INLINE void each_##name(TO *to, const FROM *x, int count) {                                              \
-        eight_##TO converted;                                                                                \
-        int at = 0;                                                                                          \
-        for (; at + 8 <= count; at += 8) {                                                                   \
-            __asm__(INSTRUCTION : "=x"(converted) : "x"(*(const eight_##FROM *)&x[at]));                     \
-            *(eight_##TO *)&to[at] = converted;                                                              \
+        enum { WIDTH = WIDTH_OF(f32) };                                                                      \
+        for (int next = 0; count >= WIDTH && next < count; next += WIDTH) {                                  \
+            const i64 at = least(next, count - WIDTH);                                                       \
+            __asm__(INSTRUCTION : "=x"(*(register_##TO *)&to[at]) : "x"(*(const register_##FROM *)&x[at]));  \
         }                                                                                                    \
-        for (; at < count; at++) {                                                                           \
-            __asm__(INSTRUCTION : "=x"(converted) : "x"((eight_##FROM){x[at]}));                             \
+        for (int at = 0; count < WIDTH && at < count; at++) {                                                \
+            few_##TO converted;                                                                              \
+            __asm__(INSTRUCTION : "=x"(converted) : "x"((few_##FROM){x[at]}));                               \
             to[at] = converted[0];                                                                           \
         }                                                                                                    \
     }
