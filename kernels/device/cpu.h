@@ -8,7 +8,8 @@
 /* A SHARED function is compiled once, however many kernels call it. */
 #ifdef __clang__
 #define SHARED static __attribute__((noinline, unused))
-#define UNROLLED(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+#define UNROLLED(index, count)                                                                               \
+    _Pragma("clang loop unroll(full)") for (int index = 0; index < (count); index++)
 #else
 #define SHARED static __attribute__((noipa, unused))
 #define UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
