@@ -19,6 +19,11 @@ typedef struct wf_target {
     double launch_ns, bytes_per_ns, operations_per_ns;
 } wf_target;
 
+/* A cluster lies within one group of processors, so large ones leave some over in each. */
+static inline int32_t wf_usable_processors(const wf_target *target, int32_t cluster) {
+    return cluster > 2 ? target->processors - target->processors / 11 : target->processors;
+}
+
 wf_target wf_cpu_target(void);
 
 /* `architecture` is 80 for sm_80. */

@@ -118,7 +118,7 @@ wf_division wf_divide_thin(const wf_product *product) {
     return wf_thin_division(product, (int32_t)teams, (int32_t)width, 1, (int32_t)wf_least(ways, MOST_CHUNKS));
 }
 
-/* The tiled form. */
+/* The tiled form. The model's constants are fitted to an H100's times for 1,200 divisions of 30 products. */
 
 typedef struct search {
     const wf_product *product;
@@ -132,7 +132,7 @@ static double copy_cycles(const wf_product *product, const wf_division *division
     double size = wf_panel_element_bytes(product), elements = (double)division->tile[side] * division->depth;
     double line = size * (factor->along_k ? division->depth : division->tile[side] / factor->taps);
     double real = fmin((double)factor->extent / division->tile[side], 1);
-    double memory = real * elements * size / fmin(line, 128) * fmax(fmin(line, 128) / 40, 1.5);
+    double memory = real * elements * size / fmin(line, 128) * fmax(fmin(line, 128) / 50, 2.5);
     return memory + elements * (double)(factor->cost + (factor->gathered ? 8 : 0)) / 100;
 }
 
@@ -140,28 +140,28 @@ static double multiply_cycles(const wf_product *product, const wf_division *divi
     double work = (double)division->tile[0] * division->tile[1] * division->depth;
     double reads =
         work * (1.0 / division->each[0] + 1.0 / division->each[1]) * wf_panel_element_bytes(product);
-    if (wf_is_half(product->dtype)) return work / 2048 + reads / 128;
-    return fmax(work / (wf_dtype_size(product->sum_dtype) == 8 ? 56 : 112), reads / 192) + reads / 2048;
+    if (wf_is_half(product->dtype)) return work / 2048 + reads / 94;
+    return fmax(work / (wf_dtype_size(product->sum_dtype) == 8 ? 48 : 96), reads / 178) + reads / 1000;
 }
 
 double wf_tiled_cycles(const wf_product *product, const wf_division *division) {
     const wf_codegen *codegen = product->codegen;
-    double copy = 0, first = 0, multiply = multiply_cycles(product, division), latency = 600;
+    double copy = 0, first = 0, multiply = multiply_cycles(product, division), latency = 560;
     for (int side = 0; side < 2; side++) {
         double cycles = copy_cycles(product, division, side);
         copy += cycles;
-        first += cycles * (product->factors[side].steady && codegen->overlapped ? 0.4 : 1);
+        first += cycles * (product->factors[side].steady && codegen->overlapped ? 0.47 : 1);
     }
     double points = (double)division->tile[0] * division->tile[1], later = (double)(division->trips - 1);
-    double finish = points * division->slices / 16 + points / 8 + 4 * division->slices;
-    if (division->cluster > 1) finish += 500 + points / 4;
+    double finish = points * division->slices / 21 + points / 6 + 6.6 * division->slices;
+    if (division->cluster > 1) finish += 400 + points / 7.5;
     int64_t blocks = count_tiles(product, division) * division->cluster * division->chunks;
-    double waves = (double)wf_div_up(blocks, codegen->target->processors);
+    double waves = (double)wf_div_up(blocks, wf_usable_processors(codegen->target, division->cluster));
     double alone =
-        latency + first + later * (fmax(latency + copy, multiply + copy / 4) + 50) + multiply + finish;
-    double busy = first + later * (fmax(copy, multiply + copy / 4) + 50) + multiply + finish;
+        latency + first + later * (fmax(latency + copy, multiply + copy / 4) + 120) + multiply + finish;
+    double busy = first + later * (fmax(copy, multiply + copy / 4) + 120) + multiply + finish;
     double cycles = fmax(alone * ceil(waves / 2), latency + busy * waves);
-    return division->chunks > 1 ? cycles + 2500 + points * (double)blocks / 4000 : cycles;
+    return division->chunks > 1 ? cycles + 3300 + points * (double)blocks / 4000 : cycles;
 }
 
 double wf_busy_cycles(const wf_product *product, const wf_division *division) {

@@ -125,7 +125,8 @@ static void declare_tile(const printer *printer) {
         wf_busy_cycles(product, division) * WF_PROCESSOR_LANES * (double)routine->grid.blocks;
     int32_t sum_bytes = division->slices * division->tile[0] * division->tile[1] / THREADS *
                         wf_dtype_size(product->sum_dtype);
-    if (sum_bytes > 128 && routine->grid.blocks <= product->codegen->target->processors)
+    if (sum_bytes > 128 &&
+        routine->grid.blocks <= wf_usable_processors(product->codegen->target, division->cluster))
         routine->resident_blocks = 1;
 }
 

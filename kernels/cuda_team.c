@@ -42,7 +42,9 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
         work.held = wf_power_below(wf_least(2 * work.held, affordable));
     work.points = wf_least(
         wf_power_below(wf_most(work.rows * work.columns / (work.processors * 512), LEAST_POINTS)), work.held);
-    work.lanes = wf_least(streams.count ? WF_VECTOR_BYTES / streams.widest : 1, work.points);
+    /* A vector that all rows read counts too, or its wider elements would be loaded with gaps. */
+    int32_t widest = along ? wf_streams_along(part, part->column, 0).widest : streams.widest;
+    work.lanes = wf_least(streams.count ? WF_VECTOR_BYTES / widest : 1, work.points);
     /* Across rows each lane has results of its own, and each result has slots in shared memory. */
     if (!along) work.lanes = wf_least(work.lanes, wf_power_below(16 / wf_most(reductions, 1)));
     return work;

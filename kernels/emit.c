@@ -10,8 +10,8 @@
 #include "kernels/layout.h"
 #include "kernels/memory.h"
 
-/* Slots cycle through these. A batch handles all of a thread's points in one statement: a load on a GPU,
- * and on a CPU what kernels/cpu_batch.h lists. */
+/* Slots cycle through these. A batch handles all of a thread's points in one statement: on a GPU a load or
+ * an f64 math function, and on a CPU what kernels/cpu_batch.h lists. */
 typedef enum slot_kind { UNIFORM, EACH_STEP, BATCH, EACH_LANE, EACH_POINT, SLOT_KINDS } slot_kind;
 
 /* More would hold registers for too long. */
@@ -151,11 +151,18 @@ void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) 
     emitted->varies |= emitted->guard->is.marks;
 }
 
+/* Each f64 constant takes two instructions to load, and neighbouring calls of a math function share them. */
+static bool is_cuda_batch(const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_LOAD ||
+           (instruction->kind == WF_IR_COMPUTE && instruction->dtype == WF_F64 &&
+            wf_ops[instruction->op].traits & WF_TRAIT_LIBM);
+}
+
 static slot_kind kind_of(const wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     uint64_t varies = emitter->values[value].varies;
     if (!varies) return UNIFORM;
-    if (is_cuda(emitter) ? instruction->kind == WF_IR_LOAD : wf_cpu_is_batch(emitter, value)) return BATCH;
+    if (is_cuda(emitter) ? is_cuda_batch(instruction) : wf_cpu_is_batch(emitter, value)) return BATCH;
     return varies == WF_BY_STEP ? EACH_STEP : varies == WF_BY_LANE ? EACH_LANE : EACH_POINT;
 }
 
@@ -261,6 +268,13 @@ static void name_variable(wf_emitter *emitter, wf_value value, const char *varia
     if (in_array && !(is_element && wf_is_half(instruction->dtype))) emitted->entry = variable;
 }
 
+static const char *print_calls(wf_emitter *emitter, wf_value value) {
+    uint64_t varies = emitter->values[value].varies;
+    const char *results = wf_declare(emitter, "f64", "v", varies);
+    wf_line(emitter->routine, "%s%s = %s;", wf_loops(emitter, varies), results, spell(emitter, value));
+    return results;
+}
+
 /* `array` is where the value is kept, or NULL if it is used only nearby. */
 static void print(wf_emitter *emitter, wf_value value, const char *array) {
     wf_routine *routine = emitter->routine;
@@ -273,7 +287,10 @@ static void print(wf_emitter *emitter, wf_value value, const char *array) {
     } else if (instruction->kind == WF_IR_STORE) {
         wf_print_store(emitter, value);
     } else if (kind_of(emitter, value) == BATCH) {
-        name_variable(emitter, value, wf_print_loads(emitter, value), true);
+        name_variable(emitter, value,
+                      instruction->kind == WF_IR_LOAD ? wf_print_loads(emitter, value)
+                                                      : print_calls(emitter, value),
+                      true);
     } else if (array) {
         wf_line(routine, "%s = %s;", array, spell(emitter, value));
         name_variable(emitter, value, array, true);

@@ -168,8 +168,8 @@ static int32_t kernel_of(wf_assembler *assembler, const series_list *list, const
     *slot = wf_arena_copy(scratch, &program->kernels.count, sizeof(int32_t));
 
     /* The name tells apart kernels whose text is the same but whose grids are not. */
-    const char *nameless =
-        wf_format(scratch, "%" PRId64 " %s", launch->blocks, print_kernel(assembler, list, launch, ""));
+    const char *nameless = wf_format(scratch, "%" PRId64 " %d %s", launch->blocks, launch->shared_bytes,
+                                     print_kernel(assembler, list, launch, ""));
     const wf_routine *first = list->items[0].function->model;
     const char *op =
         first->part->nodes.count ? first->part->nodes.items[first->part->nodes.count - 1]->call.name : "copy";
@@ -205,7 +205,7 @@ static void add_routine(wf_program *program, wf_launch *launch, const wf_routine
  * none on another. Where that would cost time, each asks for so much shared memory that they must spread. */
 static void spread_blocks(const wf_target *target, wf_launch *launch, double operations) {
     enum { NOTICEABLE_CYCLES = 1000, MOST_RESIDENT = 4 };
-    int64_t resident = wf_div_up(launch->blocks, target->processors);
+    int64_t resident = wf_div_up(launch->blocks, wf_usable_processors(target, launch->cluster));
     if (resident <= MOST_RESIDENT &&
         operations / (double)launch->blocks >= WF_PROCESSOR_LANES * NOTICEABLE_CYCLES)
         launch->shared_bytes =

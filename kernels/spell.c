@@ -104,6 +104,8 @@ const char *wf_spell_cast(wf_arena *arena, wf_dtype from, wf_dtype to, const cha
     if (to == WF_BOOL) return wf_format(arena, "%s != 0", value);
     if (wf_is_float(from) && !wf_is_float(to))
         return wf_format(arena, "%s_to_%s(%s)", wf_register_type(from), wf_register_type(to), value);
+    if (wf_compute_dtype(to) == WF_F32 && !wf_is_float(from) && from != WF_BOOL && wf_dtype_size(from) <= 2)
+        return wf_format(arena, "short_to_f32(%s)", value);
     if (wf_is_half(to) && from != WF_F32 && wf_dtype_size(from) >= 4)
         return wf_format(arena, "f64_to_odd_f32((f64)%s)", value);
     return wf_compute_dtype(from) == wf_compute_dtype(to)

@@ -49,7 +49,7 @@ def sinkhorn(rng: np.random.Generator) -> Case:
         for _ in range(10):
             u = 1 / (310 * xp.sum(kernel * v, axis=1))
             v = 1 / (420 * xp.sum(kernel * u[:, None], axis=0))
-        return [u[:, None] * kernel * v], {"v": v}
+        return [u[:, None] * kernel * v, v], {}
 
     return step, {"v": uniform(rng, (420,), 0.5, 1)}, {"from": normal(rng, (310, 2)), "to": normal(rng, (420, 2))}
 

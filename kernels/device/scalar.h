@@ -89,6 +89,7 @@ INLINE f16 narrow_f16(f32 value) {
 }
 
 INLINE f16 divide_f16(f32 a, f32 b) { return narrow_f16(a / b); }
+INLINE f32 short_to_f32(i32 value) { return (f32)value; }
 
 INLINE f32 round_bf16(f32 value) {
     const u32 bits = f32_as_u32(value);
