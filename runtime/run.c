@@ -32,18 +32,26 @@ static wf_status loop_on_host(wf_plan *plan, const wf_loop *loop) {
  */
 enum { MOST_QUEUED_RUNS = 512 };
 
+/* With a flag, the host waits for each run. */
 static wf_status queue_runs(wf_plan *plan, void *stream, const wf_loop *loop) {
     wf_device *device = plan->queue->device;
-    wf_status status =
-        device->backend->streams->upload(device, stream, loop->runs, &loop->most, sizeof loop->most);
-    for (int64_t i = 0; i < loop->most && !status; i++) status = run_once(plan, stream);
+    const wf_stream_functions *streams = device->backend->streams;
+    wf_status status = WF_OK;
+    int64_t runs = 0;
+    for (uint8_t going = true; going && runs < loop->most && !status; runs++) {
+        status = run_once(plan, stream);
+        if (!status && loop->flag) status = streams->copy(device, stream, &going, loop->flag, sizeof going);
+        if (!status && loop->flag) status = streams->wait(device, stream);
+    }
+    if (!status) status = streams->upload(device, stream, loop->runs, &runs, sizeof runs);
     return wf_queue_enqueued(plan->queue, status);
 }
 
 static wf_status loop_on_device(wf_plan *plan, void *stream, bool captured, const wf_loop *loop) {
     wf_device *device = plan->queue->device;
     const wf_stream_functions *streams = device->backend->streams;
-    if (!loop->flag && !captured && loop->most <= MOST_QUEUED_RUNS) return queue_runs(plan, stream, loop);
+    bool brief = !loop->flag && loop->most <= MOST_QUEUED_RUNS;
+    if (!captured && (brief || !plan->options.replay)) return queue_runs(plan, stream, loop);
     wf_status status = streams->zero(device, stream, loop->runs, sizeof *loop->runs);
     if (!status && loop->most)
         status = captured ? wf_variant_capture(plan->variant, stream, loop)

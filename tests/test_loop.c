@@ -3,7 +3,7 @@
 #include "tests/support/trial.h"
 
 /* s = s + 1, going on while sum(s) < limit. The sum is a launch of its own on a GPU. */
-static wf_plan *counter(wf_device *device) {
+static wf_plan *counter(wf_device *device, bool replay) {
     wf_graph *graph = wf_graph_new();
     wf_node *s = int_input(graph, "s", 2), *next = wf_add(s, wf_scalar_int(graph, 1));
     wf_assign(s, next);
@@ -11,7 +11,10 @@ static wf_plan *counter(wf_device *device) {
     wf_output(graph, "going", wf_lt(total, limit));
     wf_output(graph, "never", wf_gt(total, wf_scalar_int(graph, INT32_MAX - 1)));
     wf_output(graph, "each", wf_lt(next, limit));
-    wf_plan *plan = compiled(graph, device);
+    wf_options *options = wf_options_new();
+    wf_options_set_replay(options, replay);
+    wf_plan *plan = compiled_on(graph, wf_device_queue(device), options);
+    wf_options_free(options);
     WRITE_INTS(wf_plan_tensor(plan, "limit"), 20);
     cr_assert_not_null(wf_plan_tensor(plan, "s"));
     return plan;
@@ -24,8 +27,7 @@ static void expect_loop(wf_plan *plan, int64_t most, const char *condition, int6
     EXPECT_INTS(wf_plan_tensor(plan, "s"), state, state);
 }
 
-DEVICE_TEST(loop, stops_at_the_condition_or_the_cap) {
-    wf_plan *plan = counter(device);
+static void check_stops(wf_plan *plan) {
     expect_loop(plan, 3, "going", 3, 3);
     expect_loop(plan, 0, "going", 0, 3);
     expect_loop(plan, INT64_MAX, "going", 7, 10);
@@ -36,8 +38,11 @@ DEVICE_TEST(loop, stops_at_the_condition_or_the_cap) {
     wf_plan_free(plan);
 }
 
+DEVICE_TEST(loop, stops_at_the_condition_or_the_cap) { check_stops(counter(device, true)); }
+DEVICE_TEST(loop, stops_alike_with_replay_off) { check_stops(counter(device, false)); }
+
 DEVICE_TEST(loop, follows_binds_and_keeps_its_place_in_the_queue) {
-    wf_plan *plan = counter(device);
+    wf_plan *plan = counter(device, true);
     wf_tensor *first = wf_tensor_retain(wf_plan_tensor(plan, "s"));
     SUCCEEDS(wf_plan_loop(plan, 1000, NULL));
     SUCCEEDS(wf_plan_loop(plan, 2000, NULL));
@@ -94,7 +99,7 @@ DEVICE_TEST(loop, reports_an_index_out_of_range_afterwards) {
 }
 
 DEVICE_TEST(loop, refuses_what_is_no_condition) {
-    wf_plan *plan = counter(device);
+    wf_plan *plan = counter(device, true);
     REFUSED(wf_plan_loop(plan, -1, NULL), "cannot make -1 runs");
     REFUSED(wf_plan_loop(plan, 1, "nothing"), "no input or output called");
     REFUSED(wf_plan_loop(plan, 1, "limit"), "never writes it");
