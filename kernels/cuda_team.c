@@ -22,12 +22,13 @@ typedef struct workload {
 
 static workload measure(const wf_codegen *codegen, const wf_part *part, const wf_passes *passes, bool along) {
     const wf_target *target = codegen->target;
-    wf_streams streams =
-        wf_streams_along(part, along ? part->column : part->row, part->row->is.marks | WF_MARK_COLUMN);
+    uint64_t both = part->row->is.marks | WF_MARK_COLUMN;
+    wf_streams streams = wf_streams_along(part, along ? part->column : part->row, both);
     int64_t chunks = wf_most(part->fold.chunks, 1), bytes = 0, reductions = 0;
     WF_EACH (instruction, part->code) {
         reductions += instruction->kind == WF_IR_REDUCE;
-        if (instruction->kind == WF_IR_LOAD && instruction->marks & WF_MARK_COLUMN)
+        /* What all rows read alike comes from the cache, when it is wanted. */
+        if (instruction->kind == WF_IR_LOAD && (instruction->marks & both) == both)
             bytes += wf_most(wf_dtype_size(instruction->dtype), 2);
     }
     workload work = {

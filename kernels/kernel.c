@@ -204,7 +204,7 @@ static void add_routine(wf_program *program, wf_launch *launch, const wf_routine
 /* A kernel that starts early takes whatever room is free, so two of its blocks may land on one processor and
  * none on another. Where that would cost time, each asks for so much shared memory that they must spread. */
 static void spread_blocks(const wf_target *target, wf_launch *launch, double operations) {
-    enum { NOTICEABLE_CYCLES = 1000, MOST_RESIDENT = 4 };
+    enum { NOTICEABLE_CYCLES = 1400, MOST_RESIDENT = 4 };
     int64_t resident = wf_div_up(launch->blocks, wf_usable_processors(target, launch->cluster));
     if (resident <= MOST_RESIDENT &&
         operations / (double)launch->blocks >= WF_PROCESSOR_LANES * NOTICEABLE_CYCLES)
