@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import weft
-from support import EPSILON, FLOATS, assert_close, assert_like_numpy, assert_same, laid_out, run, sample
+from support import EPSILON, FLOATS, assert_close, assert_like_numpy, assert_same, laid_out, rounded, run, sample
 
 
 def logsumexp(x, axis=None, keepdims=False):
@@ -34,7 +34,7 @@ def test_any_axes_of_any_layout(data, shape, name, keepdims):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(("shape", "axis"), [((67, 131), 1), ((131, 67), 0), ((5, 33, 7), (0, 2)), ((70001,), None)])
 def test_rows_columns_and_splits(device, dtype, shape, axis):
-    x = sample(shape, dtype)
+    x = rounded(sample(shape) + 0.25, dtype)  # a sum that cancels has no bound on its relative error
     names = [name for name in ORACLES if name != "prod"]
     tensor = weft.asarray(x, dtype, device)
     results = run(lambda x: [getattr(weft, name)(x, axis=axis) for name in names], tensor, device=device)
