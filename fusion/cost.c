@@ -5,6 +5,7 @@
 /* The first bounds the time spent on one decision; both bound the growth of a kernel's code. */
 enum { MAX_RECIPE_NODES = 48, MAX_COPIES = 32 };
 
+/* Of a short reduction. Partial results are already in memory, so each costs only a load. */
 enum { MAX_TERMS = 4, MAX_PARTIAL_TERMS = 32 };
 
 /* Each further instruction in a thread lengthens even a kernel that leaves the device idle. */
@@ -39,9 +40,8 @@ static bool will_be_in_memory(const recipe *recipe, const wf_node *node) {
         return false;
     const wf_node_plan *plan = &recipe->grouping->nodes[node->id];
     if (recipe->has_kernel && plan->sinks.count) return true;
-    /* Its other reader, which the pass has yet to reach, is likely to be on the way to a reduction between.
-     */
-    if (plan->readers > 1 && plan->stage < recipe->stage && 1) return true;
+    /* A reduction lies between, and is likely to be what its other reader leads to. */
+    if (plan->readers > 1 && plan->stage < recipe->stage) return true;
     for (int i = plan->uses.count - 1; i >= 0 && i >= plan->uses.count - MAX_COPIES; i--) {
         int32_t level = plan->uses.items[i].group->level;
         if (level > recipe->level || (recipe->has_kernel && level < recipe->level)) return true;
@@ -114,10 +114,10 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t
     double recomputing = (evaluations - count) * (recipe.operations - 1) / target->operations_per_ns +
                          (uses - 1) * recipe.operations * INSTRUCTION_NS * !has_kernel +
                          reads * recipe.bytes / target->bytes_per_ns;
-    bool launches = !has_kernel && !recipe.joins_rows;
-    double storing = (launches ? target->launch_ns : 0) + (count * recipe.bytes * !recipe.joins_rows +
-                                                           (has_kernel ? reads : count + reads) * size) /
-                                                              target->bytes_per_ns;
+    double storing_bytes =
+        (recipe.joins_rows ? 0 : count * recipe.bytes) + (has_kernel ? reads : count + reads) * size;
+    double storing =
+        (has_kernel || recipe.joins_rows ? 0 : target->launch_ns) + storing_bytes / target->bytes_per_ns;
     return recomputing <= storing;
 }
 

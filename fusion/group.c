@@ -8,6 +8,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "fusion/ancestry.h"
 #include "fusion/anchor.h"
 #include "fusion/cost.h"
 #include "fusion/legality.h"
@@ -374,41 +375,6 @@ static void place(wf_grouping *grouping, const wf_node *node) {
     }
 }
 
-/* Whether the node's elements correspond in order to that operand's. */
-static bool keeps_order(wf_grouping *grouping, const wf_node *node, int operand) {
-    if (wf_ops[node->op].op_class == WF_CLASS_ELEMENTWISE || node->op == WF_OP_RESHAPE) return true;
-    if (node->op != WF_OP_AFFINE || !wf_covers_operand(node, operand)) return false;
-    wf_access access = whole_use(grouping, NULL, node).access;
-    return wf_access_operand(grouping->pool, node, operand, &access, NULL).flat == access.flat;
-}
-
-/* What each node inherits from its operands. */
-static void trace_origins(wf_grouping *grouping) {
-    WF_EACH (each, grouping->graph->nodes) {
-        const wf_node *node = *each;
-        wf_node_plan *plan = &grouping->nodes[node->id];
-        int32_t latest = -1;
-        for (int i = 0; i < node->operand_count; i++) {
-            wf_node_plan *operand = &grouping->nodes[node->operands[i]->id];
-            operand->readers += !i || node->operands[i] != node->operands[0];
-            plan->depth = (int32_t)wf_most(plan->depth, operand->depth);
-            plan->stage = (int32_t)wf_most(plan->stage, operand->stage);
-            if (!(operand->fold || operand->product) || !keeps_order(grouping, node, i)) continue;
-            if (operand->product && (!plan->product || operand->product->id > plan->product->id))
-                plan->product = operand->product;
-            if (!operand->fold || node->operands[i]->id < latest) continue;
-            plan->fold = operand->fold;
-            latest = node->operands[i]->id;
-        }
-        if (node->op == WF_OP_MATMUL) plan->product = node;
-        plan->depth += wf_ops[node->op].op_class == WF_CLASS_ANCHOR;
-        plan->stage += wf_ops[node->op].op_class == WF_CLASS_ANCHOR || node->op == WF_OP_REDUCE;
-        if (node->op != WF_OP_REDUCE || node->as.reduce.chunks) continue;
-        wf_fold fold = wf_fold_of(node);
-        plan->fold = wf_arena_copy(grouping->pool->arena, &fold, sizeof fold);
-    }
-}
-
 static void attach_sinks(wf_grouping *grouping) {
     for (int32_t i = 0; i < grouping->graph->sinks.count; i++) {
         const wf_sink *sink = &grouping->graph->sinks.items[i];
@@ -424,7 +390,7 @@ wf_grouping wf_group_nodes(wf_indices *pool, const wf_graph *graph, const wf_tar
     wf_grouping grouping = {pool, graph, target,
                             .nodes = WF_NEW(pool->arena, wf_node_plan, graph->nodes.count)};
     attach_sinks(&grouping);
-    trace_origins(&grouping);
+    wf_trace_ancestry(&grouping);
     for (int32_t id = graph->nodes.count - 1; id >= 0; id--) {
         const wf_node *node = graph->nodes.items[id];
         if (wf_ops[node->op].op_class == WF_CLASS_SOURCE)

@@ -168,7 +168,7 @@ static void number_waves(placer *placer, placement *const *order, int32_t count)
         int32_t latest = first + next->delay, earliest = 0;
         WF_EACH (before, next->after)
             if (!(*before)->dropped) earliest = (int32_t)wf_most(earliest, (*before)->wave + 1);
-        next->wave = 1 && (next->released > 0 || (1 && next->group->points == 1)) ? earliest : latest;
+        next->wave = next->released > 0 || next->group->points == 1 ? earliest : latest;
         (void)WF_PUSH(placer->arena, storage->order,
                       (wf_ordered_group){next->group, next->wave, next->wave < latest});
         storage->waves = (int32_t)wf_most(storage->waves, latest + 1);

@@ -31,7 +31,7 @@ wf_taps wf_find_taps(const wf_grouping *grouping, const wf_node *node) {
     const wf_group *group = plan->uses.items[0].group;
     const wf_taps none = {0};
     if (!plan->product || plan->uses.count < 2 || plan->uses.count > WF_MAX_TAPS || plan->sinks.count ||
-        group->anchor || group->fold || !1 || !wf_anchor_policy_of(plan->product, grouping->target).taps)
+        group->anchor || group->fold || !wf_anchor_policy_of(plan->product, grouping->target).taps)
         return none;
     const int64_t *dims = plan->product->shape.dims, rows = dims[0] * dims[1];
     wf_taps taps = {plan->uses.count, .units = group->points / rows};

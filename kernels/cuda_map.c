@@ -223,7 +223,7 @@ void wf_schedule_cuda_map(wf_codegen *codegen, wf_part *part) {
     if (!wf_find_crossing(part, &crossing) || crossing.x_extent < 16 ||
         crossing.x_extent * crossing.y_extent < 2048)
         print_flat(codegen, part);
-    else if (crossing.y_extent <= WF_MAX_INTERLEAVED && 1)
+    else if (crossing.y_extent <= WF_MAX_INTERLEAVED)
         print_channels(codegen, part, &crossing);
     else
         print_tiled(codegen, part, &crossing);

@@ -216,7 +216,7 @@ static void print_rows_with_cross_totals(printer *printer) {
     printer->row = wf_index_scale_add(pool, turn, part->cross_chunks, printer->chunk);
     wf_index is_row = wf_index_and(pool, is_chunk, wf_index_below(pool, printer->row, part->fold.rows));
     wf_bind_guarded(emitter, part->row, printer->row, is_row);
-    wf_emit_prefetches(emitter, WF_MARK_ROW | WF_MARK_COLUMN, part->row, 1 * part->cross_chunks);
+    wf_emit_prefetches(emitter, WF_MARK_ROW | WF_MARK_COLUMN, part->row, part->cross_chunks);
     print_row(printer, is_row);
     /* A second exchange's barrier would already keep the next turn from overwriting the first's slots. */
     if (printer->posts > 1 && (passes->list.count < 2 || !passes->list.items[1].reductions.count))

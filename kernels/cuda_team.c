@@ -37,8 +37,7 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
     work.streams = streams.count;
     int64_t affordable = MAX_THREAD_COST / wf_part_cost(part);
     work.held = wf_power_below(wf_least(HELD_BYTES / wf_most(bytes, 4), affordable));
-    /* The blocks of a cluster wait for each other, so a processor should have several small ones to switch
-     * between. */
+    /* A cluster's blocks wait for each other, so a processor needs several small ones to switch between. */
     if (work.rereads && work.cluster > 1 && bytes <= 2 && work.columns > work.held * 512 * 2)
         work.held = wf_power_below(wf_least(2 * work.held, affordable));
     work.points = wf_least(
@@ -54,11 +53,9 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
 /* Grows a block, or a cluster, to so many threads, where that fills the device or keeps a row on chip. */
 static void widen(wf_team *team, const workload *work, int64_t blocks, int64_t threads) {
     bool spread = blocks < work->processors;
-    team->threads = (int32_t)wf_within(
-        threads, WF_USUAL_THREADS,
-        spread || (work->rereads && (threads <= 512 || threads > WF_USUAL_THREADS * work->cluster))
-            ? 512
-            : WF_USUAL_THREADS);
+    bool cluster_of_small_blocks = threads > 512 && threads <= WF_USUAL_THREADS * work->cluster;
+    bool large_blocks = spread || (work->rereads && !cluster_of_small_blocks);
+    team->threads = (int32_t)wf_within(threads, WF_USUAL_THREADS, large_blocks ? 512 : WF_USUAL_THREADS);
     int64_t cluster = work->rereads && team->along ? work->cluster
                       : spread                     ? wf_power_above(2 * work->processors / blocks)
                                                    : 1;

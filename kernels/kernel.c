@@ -128,23 +128,30 @@ static void print_dispatch(const wf_assembler *assembler, const series_list *lis
     }
 }
 
+/* How many blocks the assembler must leave registers for, or 0 to let it choose. Unless it is told how few
+ * there are, it saves registers by loading late. */
+static int32_t resident_blocks(const wf_assembler *assembler, const series_list *list,
+                               const wf_launch *launch) {
+    int64_t asked = 0;
+    WF_EACH (series, *list) asked = wf_most(asked, series->function->model->resident_blocks);
+    /* One routine's tight limit could make another spill. */
+    if (asked && (list->count == 1 || asked * launch->threads <= 512)) return (int32_t)asked;
+    int64_t needed =
+        wf_most(wf_div_up(launch->blocks, assembler->program->target.processors), 512 / launch->threads);
+    return needed * launch->threads <= 1024 ? (int32_t)needed : 0;
+}
+
 static const char *print_kernel(const wf_assembler *assembler, const series_list *list,
                                 const wf_launch *launch, const char *name) {
     wf_text text = {.arena = assembler->codegen->pool->arena};
-    int32_t resident = 0;
     for (int32_t number = 0; number < list->count; number++) {
         /* Compilers are slow on very large functions, and a CPU gains nothing from one. */
         wf_text_printf(&text, "%s void %s_%d%s\n",
                        is_cuda(assembler) ? "INLINE" : "static __attribute__((noinline))", name, number,
                        list->items[number].function->text);
-        resident = (int32_t)wf_most(resident, list->items[number].function->model->resident_blocks);
     }
     if (is_cuda(assembler)) {
-        /* Unless it is told how few blocks there are, the assembler saves registers by loading late. */
-        int64_t needed =
-            wf_most(wf_div_up(launch->blocks, assembler->program->target.processors), 512 / launch->threads);
-        if (list->count > 1 && launch->threads * resident > 512) resident = 0;
-        if (!resident && needed * launch->threads <= 1024 && 1) resident = (int32_t)needed;
+        int32_t resident = resident_blocks(assembler, list, launch);
         wf_text_printf(&text, "extern \"C\" __global__ void __launch_bounds__(%d%s)\n", launch->threads,
                        resident ? wf_format(text.arena, ", %d", resident) : "");
         wf_text_printf(&text, "%s(const __grid_constant__ arguments<%d> pointers) {\n", name,

@@ -36,8 +36,9 @@ static bool can_join(const wf_target *target, const batch *batch, const wf_routi
     if (first->grid.threads != routine->grid.threads ||
         batch->arguments + routine->arguments.count > WF_MAX_GROUP_BUFFERS)
         return false;
-    /* Work that can wait runs beside the rest as a branch of the graph, and does not hold it up. */
-    if (target->dialect == WF_DIALECT_CUDA && 1 && first->part->has_slack != routine->part->has_slack &&
+    /* Work that can wait runs beside the rest as a branch of the graph, and does not hold it up. A branch
+     * costs more than one block does. */
+    if (target->dialect == WF_DIALECT_CUDA && first->part->has_slack != routine->part->has_slack &&
         batch->blocks > 1 && routine->grid.blocks > 1)
         return false;
     int64_t blocks = batch->blocks + routine->grid.blocks;

@@ -132,9 +132,10 @@ void wf_require_header(wf_routine *routine, const char *header) {
 }
 
 void wf_wait_for_predecessors(wf_routine *routine) {
+    enum { FEW_THREADS = 4096 };
     if (!routine->codegen->overlapped) return;
     /* Released before the wait, kernels further on start too, and crowd those that have work. */
-    bool early = routine->leads || routine->grid.blocks * routine->grid.threads <= 4096;
+    bool early = routine->leads || routine->grid.blocks * routine->grid.threads <= FEW_THREADS;
     if (early) wf_line(routine, "release_dependents();");
     wf_line(routine, "wait_for_predecessors();");
     if (!early) wf_line(routine, "release_dependents();");
