@@ -1,9 +1,18 @@
 """Small ONNX models from text, and ONNX Runtime's results for them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import weft
+
+
+def program(name):
+    """One that was built with the package: beside it or in bin/ in a pack, and else in the build folder."""
+    folder = Path(weft.__file__).resolve().parents[1]
+    places = [folder / "bin" / name, folder / name, folder.parent / name]
+    return next((path for path in places if path.is_file()), places[-1])
 
 
 def parse(text, opset=17, **stored):

@@ -1,4 +1,4 @@
-"""The weft command, as built in build/."""
+"""The weft command."""
 
 import json
 import os
@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onnx_support import normal, parse
+from onnx_support import normal, parse, program
 
 pytestmark = pytest.mark.peers
 
-COMMAND = Path(__file__).parents[2] / "build/weft"
+COMMAND = program("weft")
 EXPECTED = np.maximum(normal(5, 3) @ normal(3, 2), 0)
 
 
