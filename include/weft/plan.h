@@ -99,7 +99,8 @@ WF_API wf_status wf_plan_unbind_at(wf_plan *plan, int32_t index);
 WF_API wf_status wf_plan_run(wf_plan *plan);
 
 /* Queues up to `most` runs, stopping after one that leaves `condition` false. That names a bool output or
- * state of one element, or is NULL. A GPU decides by itself, so this returns at once, unless replay is off.
+ * state of one element, or is NULL. A GPU decides by itself, so this returns at once, unless replay is off,
+ * or the plan's last loop is still running with another cap, condition or binding.
  */
 WF_API wf_status wf_plan_loop(wf_plan *plan, int64_t most, const char *condition);
 

@@ -29,6 +29,7 @@ typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext context, CUevent event
     X(EventDestroy, 4000)                                                                                    \
     X(EventQuery, 2000)                                                                                      \
     X(EventRecord, 2000)                                                                                     \
+    X(EventSynchronize, 2000)                                                                                \
     X(FuncSetAttribute, 9000)                                                                                \
     X(GetErrorString, 6000)                                                                                  \
     X(GraphAddChildGraphNode, 10000)                                                                         \

@@ -88,7 +88,6 @@ wf_status wf_loop_add(wf_device *device, CUgraph graph, const wf_loop *loop, wf_
 }
 
 CUresult wf_loop_patch(CUgraphExec instance, const wf_loop *loop, wf_loop_nodes *nodes) {
-    if (loop->most == nodes->loop.most && loop->flag == nodes->loop.flag) return CUDA_SUCCESS;
     nodes->loop = *loop;
     void *arguments[JUDGE_ARGUMENTS];
     CUDA_KERNEL_NODE_PARAMS judge = judge_parameters(nodes, arguments);

@@ -28,6 +28,7 @@ typedef struct own_graph {
 typedef struct replay {
     own_graph graphs[FOR_CALLER];
     wf_loop_nodes loop;
+    void *loop_end;        /* an event after the latest loop */
     uint64_t loop_changes; /* how many of the executable's the loop's graph has had */
     step_state steps[];
 } replay;
@@ -186,6 +187,7 @@ void wf_replay_discard(wf_executable *executable) {
     replay *self = executable->state;
     drop_graph(&self->graphs[FOR_RUN]);
     drop_graph(&self->graphs[FOR_LOOP]);
+    if (self->loop_end) wf_cu.EventDestroy(self->loop_end);
     for (int32_t i = 0; i < executable->steps.count; i++) wf_cublas_free(self->steps[i].call);
     free(self);
 }
@@ -231,16 +233,29 @@ wf_status wf_replay_run(wf_executable *executable, void *stream) {
     return status ? status : WF_CU(GraphLaunch, own->instance, stream);
 }
 
-wf_status wf_replay_loop(wf_executable *executable, void *stream, const wf_loop *loop) {
-    WF_IN_CONTEXT(executable->device);
+/* A loop is changed only while it is idle. Patching one in flight failed under compute-sanitizer. */
+static wf_status update_loop(const wf_executable *executable, const wf_loop *loop) {
     replay *self = executable->state;
-    const own_graph *own = &self->graphs[FOR_LOOP];
-    bool current = own->instance && !wf_loop_patch(own->instance, loop, &self->loop);
+    CUgraphExec instance = self->graphs[FOR_LOOP].instance;
+    if (instance && self->loop_changes == executable->changes && loop->most == self->loop.loop.most &&
+        loop->flag == self->loop.loop.flag)
+        return WF_OK;
+    wf_status status = self->loop_end ? WF_CU(EventSynchronize, self->loop_end) : WF_OK;
+    if (status) return status;
+    bool current = instance && !wf_loop_patch(instance, loop, &self->loop);
     for (int32_t i = 0; current && i < executable->steps.count; i++)
         if (executable->steps.items[i].changed > self->loop_changes) current = patch(executable, FOR_LOOP, i);
     self->loop_changes = executable->changes;
-    wf_status status = current ? WF_OK : build_graph(executable, loop);
-    return status ? status : WF_CU(GraphLaunch, own->instance, stream);
+    return current ? WF_OK : build_graph(executable, loop);
+}
+
+wf_status wf_replay_loop(wf_executable *executable, void *stream, const wf_loop *loop) {
+    wf_device *device = executable->device;
+    WF_IN_CONTEXT(device);
+    replay *self = executable->state;
+    wf_status status = update_loop(executable, loop);
+    if (!status) status = WF_CU(GraphLaunch, self->graphs[FOR_LOOP].instance, stream);
+    return status ? status : device->backend->streams->record(device, stream, &self->loop_end);
 }
 
 /* By ordinary edges, since a kernel loads early whatever no step writes, and the caller's kernels may. */
