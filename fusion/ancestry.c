@@ -1,6 +1,7 @@
 #include "fusion/ancestry.h"
 
 #include "base/integer.h"
+#include "fusion/anchor.h"
 
 /* Whether the node's elements correspond in order to that operand's. */
 static bool keeps_order(wf_grouping *grouping, const wf_node *node, int operand) {
@@ -11,6 +12,29 @@ static bool keeps_order(wf_grouping *grouping, const wf_node *node, int operand)
         wf_access_flat(pool, &node->shape, wf_group_variable(pool, wf_shape_count(&node->shape)),
                        wf_index_constant(pool, 1));
     return wf_access_operand(pool, node, operand, &access, NULL).flat == access.flat;
+}
+
+static const wf_node *under_views(const wf_node *node) {
+    while (node->op == WF_OP_RESHAPE || node->op == WF_OP_AFFINE) node = node->operands[0];
+    return node;
+}
+
+/* A bias is given, and has one value for each row or each column. */
+static bool adds_bias(const wf_grouping *grouping, const wf_node *node) {
+    const wf_node *product = grouping->nodes[node->id].product;
+    if (node->op != WF_OP_ADD || !wf_is_half(node->dtype) || !product || !grouping->target->fuse)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        if (under_views(node->operands[i]) != product ||
+            grouping->nodes[node->operands[i]->id].product != product)
+            continue;
+        const wf_node *bias = under_views(node->operands[!i]);
+        int64_t count = wf_shape_count(&bias->shape);
+        return (bias->op == WF_OP_INPUT || bias->op == WF_OP_CONSTANT) &&
+               (count == product->shape.dims[1] || count == product->shape.dims[2]) &&
+               wf_anchor_policy_of(product, grouping->target).epilogue;
+    }
+    return false;
 }
 
 void wf_trace_ancestry(wf_grouping *grouping) {
@@ -31,6 +55,7 @@ void wf_trace_ancestry(wf_grouping *grouping) {
             latest = node->operands[i]->id;
         }
         if (node->op == WF_OP_MATMUL) plan->product = node;
+        plan->adds_bias = adds_bias(grouping, node);
         plan->depth += wf_ops[node->op].op_class == WF_CLASS_ANCHOR;
         plan->stage += wf_ops[node->op].op_class == WF_CLASS_ANCHOR || node->op == WF_OP_REDUCE;
         if (node->op != WF_OP_REDUCE || node->as.reduce.chunks) continue;

@@ -5,7 +5,7 @@
 
 #include "fusion/group.h"
 
-/* Sets each node's fold, product, depth, stage and readers. */
+/* Sets each node's fold, product, adds_bias, depth, stage and readers. */
 void wf_trace_ancestry(wf_grouping *grouping);
 
 #endif

@@ -52,7 +52,8 @@ static bool will_be_in_memory(const recipe *recipe, const wf_node *node) {
 /* False if the node is better computed by a kernel that has to run anyway, or is too far from memory. */
 static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
     wf_op_class op_class = wf_ops[node->op].op_class;
-    if (op_class == WF_CLASS_ANCHOR || node->op == WF_OP_SCATTER || ++recipe->nodes > MAX_RECIPE_NODES)
+    if (op_class == WF_CLASS_ANCHOR || node->op == WF_OP_SCATTER ||
+        recipe->grouping->nodes[node->id].adds_bias || ++recipe->nodes > MAX_RECIPE_NODES)
         return false;
     if (op_class == WF_CLASS_REDUCTION) {
         times *= (double)wf_terms_if_short(node);

@@ -53,6 +53,7 @@ typedef struct wf_node_plan {
     wf_group *filler;       /* for an update: the group that writes its starting content */
     const wf_fold *fold;    /* it has one element for each row of this reduction, and depends on it */
     const wf_node *product; /* it has one element for each of this product's, in order, and depends on it */
+    bool adds_bias;         /* it is that product plus a bias, in a half type, and rounds only once */
     bool spelt_out;         /* for a reduction: its readers add up its terms one by one */
     int32_t depth, stage;   /* the most anchors on a path to it, and the same with reductions counted too */
     int32_t readers;

@@ -16,7 +16,8 @@ typedef enum wf_instruction_kind {
     WF_IR_COMPUTE, /* the elementwise `op` */
     WF_IR_CHECK,   /* the operand wrapped into [0, literal), or -1, for which `index` goes to the buffer */
     WF_IR_REDUCE,  /* the operand folded by `op` over the row's columns; the schedule supplies it */
-    WF_IR_RESULT,  /* the anchor's element, at the tap `literal`; the schedule supplies it */
+    WF_IR_RESULT,  /* the anchor's element, at the tap `literal` and rounded to `dtype`; the schedule supplies
+                      it */
     WF_IR_STORE,   /* buffer[index] = the operand, where the guard is true */
 } wf_instruction_kind;
 

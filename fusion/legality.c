@@ -52,7 +52,7 @@ static const char *obstacle_to_reduction(const wf_grouping *grouping, const wf_n
 
 static const char *obstacle_to_anchor(const wf_grouping *grouping, const wf_node *node, const wf_use *use) {
     const wf_group *group = wf_group_find(use->group);
-    if (!wf_anchor_policy_of(node, grouping->target).epilogue) return "a library computes it";
+
     if (!is_in_order(grouping, use) && !wf_find_taps(grouping, node).count)
         return "it is read through a view";
     return group->anchor || group->fold ? "its reader already has a schedule of its own" : NULL;
@@ -70,7 +70,12 @@ const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *
     if (op_class == WF_CLASS_INDEXED || grouping->nodes[node->id].spelt_out)
         return obstacle_to_view(grouping, node, use);
     if (op_class == WF_CLASS_REDUCTION) return obstacle_to_reduction(grouping, node, use);
-    return op_class == WF_CLASS_ANCHOR ? obstacle_to_anchor(grouping, node, use) : NULL;
+    if (op_class == WF_CLASS_ANCHOR && !wf_anchor_policy_of(node, grouping->target).epilogue)
+        return "a library computes it";
+    /* A bias goes only where its product can follow. */
+    return op_class == WF_CLASS_ANCHOR || grouping->nodes[node->id].adds_bias
+               ? obstacle_to_anchor(grouping, node, use)
+               : NULL;
 }
 
 bool wf_can_merge(const wf_grouping *grouping, const wf_group *a, const wf_group *b) {

@@ -169,6 +169,23 @@ static wf_value lower_view(lowering *lowering, const wf_node *node, const wf_acc
     return result;
 }
 
+/* The product's sum in f32, if the schedule has it, or else the value widened. */
+static wf_value unrounded(lowering *lowering, wf_value value) {
+    wf_instruction wide = lowering->part->code.items[value];
+    if (wide.kind != WF_IR_RESULT)
+        wide = (wf_instruction){WF_IR_COMPUTE, WF_OP_CAST, .operand_count = 1, .operands = {value}};
+    wide.dtype = WF_F32;
+    return append(lowering, wide);
+}
+
+static wf_value add_bias(lowering *lowering, wf_instruction sum) {
+    wf_dtype dtype = sum.dtype;
+    for (int i = 0; i < 2; i++) sum.operands[i] = unrounded(lowering, sum.operands[i]);
+    sum.dtype = WF_F32;
+    return append(lowering, (wf_instruction){WF_IR_COMPUTE, WF_OP_CAST, dtype, .operand_count = 1,
+                                             .operands = {append(lowering, sum)}});
+}
+
 static wf_value lower_elementwise(lowering *lowering, const wf_node *node, const wf_access *access) {
     wf_instruction instruction = {WF_IR_COMPUTE, node->op, node->dtype, .operand_count = node->operand_count};
     bool pending = false;
@@ -176,7 +193,8 @@ static wf_value lower_elementwise(lowering *lowering, const wf_node *node, const
         instruction.operands[i] = ask(lowering, node->operands[i], access);
         pending |= instruction.operands[i] == PENDING;
     }
-    return pending ? PENDING : append(lowering, instruction);
+    if (pending) return PENDING;
+    return (lowering->grouping->nodes[node->id].adds_bias ? add_bias : append)(lowering, instruction);
 }
 
 /* Grouping has made sure that this and an anchor are wanted only at the part's own row or point. */

@@ -282,7 +282,10 @@ void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     wf_dtype dtype = part->anchor->dtype;
     sweep sweep = open_sweep(routine, sums);
     const char *sum = wf_phrase(routine, "(%s)", wf_spell_cast(arena, sums.dtype, dtype, sweep.element));
-    wf_supply(sweep.emitter, part->result.value, wf_spell_round(arena, dtype, sum), WF_BY_LANE);
+    for (wf_value value = 0; value < part->code.count; value++)
+        if (part->code.items[value].kind == WF_IR_RESULT)
+            wf_supply(sweep.emitter, value, wf_spell_round(arena, part->code.items[value].dtype, sum),
+                      WF_BY_LANE);
     wf_emit_stores(sweep.emitter, part->stores.items, part->stores.count,
                    wf_index_constant(routine->pool, 1));
     close_sweep(&sweep);

@@ -303,7 +303,6 @@ static void print_round(const wf_product_block *block, wf_index round) {
     wf_routine *routine = block->routine;
     wf_emitter *emitter = block->epilogue;
     const wf_part *part = block->product->part;
-    wf_dtype dtype = block->product->dtype;
     points points = bind_points(block, round);
     const char *loops = wf_loops(emitter, WF_BY_STEP | WF_BY_LANE);
     if (block->scratch >= 0) {
@@ -314,6 +313,7 @@ static void print_round(const wf_product_block *block, wf_index round) {
     }
     for (wf_value value = 0; value < part->code.count; value++) {
         if (part->code.items[value].kind != WF_IR_RESULT) continue;
+        wf_dtype dtype = part->code.items[value].dtype;
         const char *total = print_totals(block, &points, part->code.items[value].literal.integer),
                    *result = wf_declare(emitter, wf_register_type(dtype), "result", WF_BY_STEP | WF_BY_LANE);
         wf_line(routine, "%s%s = (%s)%s;", loops, result, wf_register_type(dtype),

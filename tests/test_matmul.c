@@ -77,6 +77,19 @@ SCHEDULE_TEST(matmul, gates_join_the_epilogue) {
     }
 }
 
+/* 257 is no bf16, so rounding the product first would give 256, and then 0. */
+KERNEL_TEST(matmul, a_bias_is_added_before_rounding) {
+    trial *t = trial_new(0);
+    t->fused_only = true;
+    for (int64_t rows = 1; rows <= 9; rows += 8) {
+        wf_node *y = wf_matmul(trial_input(t, WF_BF16, WHOLE(1, 1), DIMS(rows, 257)),
+                               trial_input(t, WF_BF16, WHOLE(1, 1), DIMS(257, 6)));
+        y = wf_add(y, trial_input(t, WF_BF16, WHOLE(-256, -256), DIMS(6)));
+        EXPECT_OUTPUT(t, wf_max(y, AXES(1), false), 1);
+    }
+    trial_check(t, device);
+}
+
 /* A tile reaches past the end of k, where 0 must not meet what a prologue or a broadcast leaves there. */
 KERNEL_TEST(matmul, nothing_leaks_in_past_the_end) {
     trial *t = trial_new_large(0);
