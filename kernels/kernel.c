@@ -9,7 +9,7 @@
 #include "kernels/spell.h"
 
 /* Below this a CPU launch ends sooner on one thread. */
-enum { PARALLEL_OPERATIONS = 1 << 20, LONGEST_NAME = 24 };
+enum { PARALLEL_OPERATIONS = 1 << 20, LONGEST_NAME = 24, NAMED_OPS = 3 };
 
 /* A routine's code, with its pointers named after the tensors of the first routine to have it. */
 typedef struct function {
@@ -165,6 +165,19 @@ static const char *print_kernel(const wf_assembler *assembler, const series_list
     return wf_text_string(&text);
 }
 
+/* The last few calls that the part computes, each followed by an underscore. */
+static const char *last_ops(wf_arena *arena, const wf_part *part) {
+    const char *names = "", *latest = "";
+    for (int32_t i = part->nodes.count - 1, count = 0; i >= 0 && count < NAMED_OPS; i--) {
+        const wf_node *node = part->nodes.items[i];
+        if (wf_ops[node->op].op_class == WF_CLASS_VIEW || !strcmp(node->call.name, latest)) continue;
+        latest = node->call.name;
+        names = wf_format(arena, "%s_%s", latest, names);
+        count++;
+    }
+    return *names ? names : "copy_";
+}
+
 static int32_t kernel_of(wf_assembler *assembler, const series_list *list, const wf_launch *launch) {
     wf_program *program = assembler->program;
     wf_arena *scratch = assembler->codegen->pool->arena;
@@ -178,10 +191,8 @@ static int32_t kernel_of(wf_assembler *assembler, const series_list *list, const
     const char *nameless = wf_format(scratch, "%" PRId64 " %d %s", launch->blocks, launch->shared_bytes,
                                      print_kernel(assembler, list, launch, ""));
     const wf_routine *first = list->items[0].function->model;
-    const char *op =
-        first->part->nodes.count ? first->part->nodes.items[first->part->nodes.count - 1]->call.name : "copy";
-    const char *name =
-        wf_format(scratch, "%s_%s_%016" PRIx64, first->name, op, wf_hash(nameless, strlen(nameless), 0));
+    const char *name = wf_format(scratch, "%s_%s%016" PRIx64, first->name, last_ops(scratch, first->part),
+                                 wf_hash(nameless, strlen(nameless), 0));
     wf_kernel kernel = {.name = wf_arena_string(&program->arena, name),
                         .source =
                             wf_arena_string(&program->arena, print_kernel(assembler, list, launch, name))};
