@@ -12,7 +12,7 @@ pytestmark = pytest.mark.peers
 
 
 def count_attentions(explanation):
-    return len(re.findall(r"^launch \d+: [a-z]+_attention_", str(explanation), re.MULTILINE))
+    return len(re.findall(r"^launch \d+: \w*attention_", str(explanation), re.MULTILINE))
 
 
 @pytest.fixture
