@@ -17,6 +17,11 @@ _SMALL = 1 << 18
 
 
 @functools.cache
+def _full_name(device: str) -> str:
+    return _core.describe(device)[0]
+
+
+@functools.cache
 def _caster(device: str) -> Function:
     return jit(astype, device=device, max_plans=16)
 
@@ -48,20 +53,24 @@ def asarray(data: Any, dtype: DTypeLike | None = None, device: str | None = None
     if isinstance(data, Value):
         return data if dtype is None else astype(data, dtype)
     wanted = None if dtype is None else as_dtype(dtype)
-    shared = _core.borrow(data, "reference")
+    ours = isinstance(data, Tensor)
+    shared = data if ours else _core.borrow(data, "cpu" if device is None else device)
     tensor = copy_data(data, wanted) if shared is None else shared
+    home = tensor.device
     if device is None:
-        device = data.device if isinstance(data, Tensor) else tensor.device if tensor._on_gpu else "auto"
-    device = _core.describe(device)[0]
+        device = home if ours or tensor._on_gpu else "auto"
+    if device != home:
+        device = _full_name(device)
 
-    converts = wanted not in (None, tensor.dtype)
-    moves = tensor.device != device and (tensor._on_gpu or device.startswith("cuda"))
+    converts = wanted is not None and wanted != tensor.dtype
+    moves = device != home and (tensor._on_gpu or device.startswith("cuda"))
     if copy is False and (shared is None or converts or moves):
         raise Error(f"asarray: making this {wanted or tensor.dtype} on {device} needs a copy, but copy is False")
     if wanted and converts:
         tensor = _cast(tensor, wanted, device)
+        home = tensor.device
     elif copy and shared is not None:
         return tensor.copy(device)
-    elif isinstance(data, Tensor) and data.device == device:
-        return data
-    return tensor.copy(device) if moves and tensor.device != device else _core.borrow(tensor, device)
+    if device == home:
+        return tensor
+    return tensor.copy(device) if moves else _core.borrow(tensor, device)
