@@ -61,6 +61,7 @@ Test(layout, a_gpu_keeps_small_branches_independent) {
     add_chains(4, 1024);
     lay_out(WF_DIALECT_CUDA);
     cr_assert_eq(layout.after[4].count, 0);
+    cr_assert_eq(layout.arena_bytes, 4 * 1024);
 
     forget_program();
     add_chains(4, 1 << 26);
@@ -77,6 +78,24 @@ Test(layout, a_small_value_does_not_split_the_room_for_a_large_one) {
     add_launch(large, small, small);
     lay_out(WF_DIALECT_C);
     cr_assert_eq(layout.arena_bytes, 1024 + 64);
+}
+
+/* The values of a transformer's layers, for which neither a sweep nor the largest first is enough. */
+Test(layout, what_does_not_fit_is_placed_sooner) {
+    int32_t residual = add_buffer(WF_BUFFER_INPUT, 64), last = residual;
+    for (int i = 0; i < 24; i++) {
+        static const int64_t sizes[] = {64, 3 * 64, 64, 64, 64, 4 * 64, 64};
+        int32_t step = i % 7, made = add_buffer(WF_BUFFER_TEMPORARY, sizes[step]);
+        add_launch(made, last, step % 4 ? last : residual);
+        last = made;
+        if (step % 4) continue;
+        residual = add_buffer(WF_BUFFER_TEMPORARY, 64);
+        WF_PUSH(&program.arena, program.launches.items[i].arguments,
+                (wf_argument){.buffer = residual, .written = true});
+    }
+    lay_out(WF_DIALECT_C);
+    cr_assert_eq(layout.live_bytes, 6 * 64);
+    cr_assert_eq(layout.arena_bytes, 6 * 64);
 }
 
 Test(layout, the_fault_word_orders_nothing) {
@@ -120,6 +139,28 @@ Test(layout, random_programs_have_every_edge_they_need_and_no_other) {
         const char *hazard = find_hazard(&program, &layout, &program.arena);
         cr_assert_null(hazard, "seed %d: %s", (int)seed, hazard);
         cr_assert_not(has_needless_edge(), "seed %d", (int)seed);
+        forget_program();
+    }
+}
+
+Test(layout, sharing_adds_no_edge_to_a_small_gpu_program) {
+    for (random_state seed = 0; seed < 30; seed++) {
+        random_state state = seed;
+        add_random_launches(&state);
+        lay_out(WF_DIALECT_CUDA);
+        wf_layout apart = {.offsets = WF_NEW(&program.arena, int64_t, program.buffers.count),
+                           .after = WF_NEW(&program.arena, wf_edges, LAUNCHES)};
+        for (int32_t i = 0; i < program.buffers.count; i++) {
+            apart.offsets[i] = i < STATES ? -1 : apart.arena_bytes;
+            if (i >= STATES) apart.arena_bytes += wf_round_up(program.buffers.items[i].count, 256);
+        }
+        SUCCEEDS(wf_layout_find_edges(&program, &program.arena, &apart));
+        cr_assert_lt(layout.arena_bytes, apart.arena_bytes, "seed %d", (int)seed);
+        for (int32_t i = 0; i < LAUNCHES; i++) {
+            cr_assert_eq(layout.after[i].count, apart.after[i].count, "seed %d", (int)seed);
+            for (int32_t j = 0; j < apart.after[i].count; j++)
+                cr_assert_eq(layout.after[i].items[j], apart.after[i].items[j], "seed %d", (int)seed);
+        }
         forget_program();
     }
 }
