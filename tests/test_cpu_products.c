@@ -49,19 +49,25 @@ CPU_TEST(panels) {
 }
 
 CPU_TEST(bf16_in_pairs) {
-    static const product_case cases[] = {{1, 7, 1090, 21}, {1, 6, 35, 9}, {1, 25, 33, 50}, {1, 26, 34, 24}};
+    static const product_case cases[] = {
+        {1, 7, 1090, 21}, {1, 6, 35, 9}, {1, 25, 33, 50}, {1, 26, 34, 24}, {2, 19, 2, 77}};
     CHECK_PRODUCTS(WF_BF16, false, cases);
+    CHECK_PRODUCTS(WF_BF16, true, ((product_case[]){{1, 8, 67, 33}, {1, 18, 262, 45}}));
 }
 
-/* An instruction for pairs of bf16 would flush them. */
+/* An instruction for pairs of bf16 would flush them. They lie last, in each factor and layout in turn. */
 CPU_TEST(bf16_denormals) {
     trial *t = trial_new_large(0);
-    for (int64_t rows = 8; rows <= 32; rows *= 4) {
-        wf_node *a = trial_input(t, WF_BF16, WHOLE(0, 0), DIMS(rows, 64));
-        wf_node *b = trial_input(t, WF_BF16, WHOLE(0, 0), DIMS(32, 64));
-        trial_set(t, rows == 8 ? b : a, 63, 0x1p-130);
-        trial_set(t, rows == 8 ? a : b, 63, 0x1p100);
-        trial_output(t, wf_matmul(a, wf_transpose(b, 0, 1)), EXACT, "%d rows", (int)rows);
+    for (int i = 0; i < 8; i++) {
+        int64_t rows = i & 4 ? 8 : 33, depth = i & 1 ? 64 : 35, columns = 41;
+        bool across = i & 2;
+        wf_node *a = trial_input(t, WF_BF16, WHOLE(0, 0), DIMS(across ? depth : rows, across ? rows : depth));
+        wf_node *b =
+            trial_input(t, WF_BF16, WHOLE(0, 0), DIMS(across ? depth : columns, across ? columns : depth));
+        trial_set(t, a, rows * depth - 1, i % 3 ? 0x1p-130 : 0x1p100);
+        trial_set(t, b, columns * depth - 1, i % 3 ? 0x1p100 : -0x1p-130);
+        trial_output(t, across ? wf_matmul(wf_transpose(a, 0, 1), b) : wf_matmul(a, wf_transpose(b, 0, 1)),
+                     EXACT, "case %d", i);
     }
     trial_check(t, device);
 }

@@ -194,8 +194,8 @@ bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const
     const wf_instruction *load = instruction_of(emitter, value);
     wf_run run;
     stretch lanes;
-    if (load->kind != WF_IR_LOAD || wf_compute_dtype(load->dtype) != dtype || load->index->is.has_value ||
-        load->guard->is.has_value)
+    if (load->kind != WF_IR_LOAD || (load->dtype != dtype && wf_compute_dtype(load->dtype) != dtype) ||
+        load->index->is.has_value || load->guard->is.has_value)
         return false;
     wf_bind_indices(emitter, value, NULL);
     if (!loads_stretch(emitter, value, &run, &lanes)) return false;

@@ -11,12 +11,13 @@
 #include "kernels/footprint.h"
 #include "kernels/schedule.h"
 
+extern const char wf_source_cpu_pairs_h[];
+
 enum {
     FEW_COLUMNS = 8,
     FEW_ROWS = 16,
     LEAST_DOT_DEPTH = 32,
-    LEAST_PAIRED_SIDE = 24,
-    LEAST_PAIRED_DOTS = 6,
+    LEAST_PAIRED_ROWS = 6,
     LEAST_TILE_PRODUCTS = 1 << 18,
     TILES_BYTES = 360 << 10, /* of stack, before padding */
 };
@@ -33,6 +34,7 @@ typedef struct product {
     const wf_part *part;
     factor left, right;
     form form;
+    bool pairs; /* of bf16, where the processor multiplies those */
     int64_t batch, m, n, k;
     int64_t rows, columns, depth; /* of a tile and a chunk */
 } product;
@@ -53,6 +55,7 @@ static product orient(const wf_part *part) {
     bool runs_along_depth = wf_runs_along_rows(part, product.right.along, product.right.across);
     if (product.m <= FEW_ROWS)
         product.form = runs_along_depth && product.k >= LEAST_DOT_DEPTH ? DOTS : STREAM;
+    product.pairs = part->anchor->dtype == WF_BF16 && product.m >= LEAST_PAIRED_ROWS;
     return product;
 }
 
@@ -103,7 +106,8 @@ static void choose_tiles(product *product, const wf_target *target) {
     int64_t depth = limits[product->form].depth * line;
     /* A narrow stream is one run of memory however many of its rows a chunk takes. */
     if (product->form == DOTS && wf_is_half(part->anchor->dtype)) depth *= 2;
-    if (product->form == STREAM) depth = wf_within(64 * line / product->columns, 1, 8) * 16;
+    if (product->form == STREAM)
+        depth = wf_within(64 * line / product->columns, 1, 8) * (product->pairs ? 32 : 16);
     depth = wf_least(depth, wf_most(longest_chunk(product) / line, 1) * line);
     depth =
         wf_fit_to_runs(part, product->left.along, share_of(product->k, wf_div_up(product->k, depth), line));
@@ -112,28 +116,43 @@ static void choose_tiles(product *product, const wf_target *target) {
                          : depth;
 }
 
-static void print_chunks(wf_routine *routine, const product *product, wf_tile sums) {
+static wf_tile fetch(wf_routine *routine, const factor *factor, wf_span rows, wf_span columns,
+                     wf_tile_use use, bool pairs) {
+    return pairs ? wf_fetch_pairs(routine, factor->value, rows, columns, use, factor->along)
+                 : wf_fetch_tile(routine, factor->value, rows, columns, use);
+}
+
+static void print_chunk(wf_routine *routine, const product *product, wf_tile sums, wf_span depth,
+                        const char *adds, bool pairs) {
     const factor *left = &product->left, *right = &product->right;
+    wf_span rows = wf_span_of(sums.rows, left->across), columns = wf_span_of(sums.columns, right->across);
+    wf_span right_depth = wf_span_of(depth, right->along);
+    bool dots = product->form == DOTS;
+    wf_tile a = fetch(routine, left, rows, depth, dots ? WF_TILE_VECTORS : WF_TILE_ELEMENTS, pairs);
+    wf_tile b = fetch(routine, right, dots ? columns : right_depth, dots ? right_depth : columns,
+                      product->form == PANELS ? WF_TILE_PANEL : WF_TILE_RAGGED, pairs);
+    if (pairs) wf_open(routine, "if (!tiny)");
+    (dots ? wf_print_dot_products : wf_print_outer_products)(routine, sums, a, b, adds);
+    if (!pairs) return;
+    wf_line(routine, "continue;");
+    wf_close(routine);
+}
+
+/* A chunk that cannot go in pairs is widened, as it is on other processors. */
+static void print_chunks(wf_routine *routine, const product *product, wf_tile sums) {
     wf_index chunk = wf_open_loop(routine, "chunk", wf_div_up(product->k, product->depth));
     const char *adds = wf_phrase(routine, "%s > 0", wf_spell_index(routine->pool->arena, chunk, NULL));
-    wf_span left_depth = wf_span_at(routine, left->along, chunk, product->depth);
-    wf_span right_depth = wf_span_of(left_depth, right->along);
-    wf_span rows = wf_span_of(sums.rows, left->across), columns = wf_span_of(sums.columns, right->across);
-    if (product->form == DOTS) {
-        wf_tile a = wf_fetch_tile(routine, left->value, rows, left_depth, WF_TILE_VECTORS);
-        wf_tile b = wf_fetch_tile(routine, right->value, columns, right_depth, WF_TILE_RAGGED);
-        bool pairs = b.dtype == WF_BF16 && product->rows >= LEAST_PAIRED_DOTS;
-        (pairs ? wf_print_paired_dots : wf_print_dot_products)(routine, sums, a, b, adds);
-    } else {
-        bool pairs = product->form == PANELS && product->part->anchor->dtype == WF_BF16 &&
-                     wf_least(product->rows, product->columns) >= LEAST_PAIRED_SIDE;
-        wf_tile a =
-            wf_fetch_tile(routine, left->value, rows, left_depth,
-                          pairs && lies_along_depth(product->part, left) ? WF_TILE_RAGGED : WF_TILE_ELEMENTS);
-        wf_tile b = wf_fetch_tile(routine, right->value, right_depth, columns,
-                                  product->form == PANELS ? WF_TILE_PANEL : WF_TILE_RAGGED);
-        (pairs ? wf_print_paired_products : wf_print_outer_products)(routine, sums, a, b, adds);
+    wf_span depth = wf_span_at(routine, product->left.along, chunk, product->depth);
+    if (product->pairs) {
+        wf_require_header(routine, wf_source_cpu_pairs_h);
+        wf_line(routine, "#ifdef MULTIPLIES_PAIRS");
+        wf_open_scope(routine, "");
+        wf_line(routine, "bool tiny = 0;");
+        print_chunk(routine, product, sums, depth, adds, true);
+        wf_close(routine);
+        wf_line(routine, "#endif");
     }
+    print_chunk(routine, product, sums, depth, adds, false);
     wf_close(routine);
 }
 

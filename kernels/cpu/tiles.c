@@ -8,13 +8,12 @@
 #include "kernels/cpu/batch.h"
 #include "kernels/footprint.h"
 
-extern const char wf_source_cpu_tiles_h[], wf_source_cpu_pairs_h[];
+extern const char wf_source_cpu_tiles_h[];
 
 enum {
     PAGE_BYTES = 4096,
     SHORTEST_RUN = 4,
     TALLEST_BLOCK = 6,
-    TALLEST_DOTS = 3,
     EMITTER_ELEMENTS = 4096, /* tiles take most of the stack */
 };
 
@@ -98,11 +97,11 @@ static void require_tiles(wf_routine *routine) {
 
 /* A pitch of an odd number of lines spreads a column over all of a cache's sets. The spare rows are for whole
  * blocks of products, and for loads that overrun. */
-wf_tile wf_new_tile(wf_routine *routine, const char *stem, wf_span rows, wf_span columns) {
-    require_tiles(routine);
-    int64_t line = wf_line_length(routine->part), lines = wf_div_up(columns.size, line);
+static wf_tile declare_tile(wf_routine *routine, const char *stem, wf_dtype dtype, wf_span rows,
+                            wf_span columns) {
+    int64_t line = WF_LINE_BYTES / wf_dtype_size(dtype), lines = wf_div_up(columns.size, line);
     wf_tile tile = {wf_fresh_name(routine, stem),
-                    wf_sum_dtype(routine->part),
+                    dtype,
                     rows,
                     columns,
                     .row_stride = (lines > 2 ? lines | 1 : lines) * line,
@@ -112,9 +111,14 @@ wf_tile wf_new_tile(wf_routine *routine, const char *stem, wf_span rows, wf_span
     return tile;
 }
 
+wf_tile wf_new_tile(wf_routine *routine, const char *stem, wf_span rows, wf_span columns) {
+    require_tiles(routine);
+    return declare_tile(routine, stem, wf_sum_dtype(routine->part), rows, columns);
+}
+
 wf_tile wf_transposed(wf_tile tile) {
-    return (wf_tile){tile.at,   tile.dtype,         tile.columns,
-                     tile.rows, tile.column_stride, .column_stride = tile.row_stride};
+    return (wf_tile){tile.at,         tile.dtype,           tile.columns, tile.rows, tile.column_stride,
+                     tile.row_stride, .paired = tile.paired};
 }
 
 /* Loops over a tile's elements, with lanes along its rows. */
@@ -170,16 +174,18 @@ static void close_sweep(const sweep *sweep) {
     while (sweep->emitter->routine->indent > sweep->indent) wf_close(sweep->emitter->routine);
 }
 
-static wf_tile evaluate(wf_routine *routine, wf_value value, wf_span rows, wf_span columns) {
-    wf_tile tile = wf_new_tile(routine, "tile", rows, columns);
+/* Gives a tile of sums or of bf16, which runs the way that the value's buffers do. */
+static wf_tile evaluate(wf_routine *routine, wf_value value, wf_dtype dtype, wf_span rows, wf_span columns) {
+    bool turned = wf_runs_along_rows(routine->part, rows.variable, columns.variable);
+    wf_tile tile = declare_tile(routine, "tile", dtype, turned ? columns : rows, turned ? rows : columns);
     sweep sweep = open_sweep(routine, tile);
-    if (!wf_cpu_load_into(sweep.emitter, value, tile.dtype, sweep.start)) {
+    if (!wf_cpu_load_into(sweep.emitter, value, dtype, sweep.start)) {
         wf_emit(sweep.emitter, &value, 1);
         wf_line(routine, "%s%s = %s;", wf_loops(sweep.emitter, WF_BY_LANE), sweep.element,
-                sweep.emitter->names[value]);
+                wf_is_half(dtype) ? wf_element_of(sweep.emitter, value) : sweep.emitter->names[value]);
     }
     close_sweep(&sweep);
-    return tile;
+    return turned ? wf_transposed(tile) : tile;
 }
 
 static wf_tile in_place(wf_routine *routine, wf_value value, wf_span rows, wf_span columns) {
@@ -201,15 +207,19 @@ static wf_tile in_place(wf_routine *routine, wf_value value, wf_span rows, wf_sp
 static wf_tile copy(wf_routine *routine, wf_tile from) {
     wf_tile to = wf_new_tile(routine, "tile", from.rows, from.columns);
     bool straight = from.column_stride == 1;
+    to.paired = from.paired;
     wf_line(routine, "%s_%s(%s, %" PRId64 ", %s, %" PRId64 ", %s, %s);", straight ? "copy" : "transpose",
             wf_dtype_name(from.dtype), to.at, to.row_stride, from.at,
             straight ? from.row_stride : from.column_stride, from.rows.count, from.columns.count);
     return to;
 }
 
+static bool comes_in_multiples(wf_span span, int64_t multiple) {
+    return span.size % multiple == 0 && extent_of(span.variable) % multiple == 0 && !span.ends_early;
+}
+
 static bool has_whole_lines(const wf_part *part, wf_span span) {
-    int64_t line = wf_line_length(part);
-    return span.size % line == 0 && extent_of(span.variable) % line == 0 && !span.ends_early;
+    return comes_in_multiples(span, wf_line_length(part));
 }
 
 /* Whether a column of lines fits the nearest cache, whose sets repeat every page, and few pages. */
@@ -217,6 +227,15 @@ static bool is_compact(wf_tile tile) {
     int64_t pitch = imaxabs(tile.row_stride) * wf_dtype_size(tile.dtype);
     return tile.rows.size * wf_gcd(pitch, PAGE_BYTES) <= 4 * PAGE_BYTES &&
            tile.rows.size * pitch <= 32 * PAGE_BYTES;
+}
+
+/* For a tile of sums. If its rows are contiguous already, it must be on the stack. */
+static wf_tile as_vectors(wf_routine *routine, wf_tile tile) {
+    if (tile.column_stride != 1) tile = copy(routine, tile);
+    if (!has_whole_lines(routine->part, tile.columns))
+        wf_line(routine, "pad_%s(%s, %" PRId64 ", %s, %s);", wf_dtype_name(tile.dtype), tile.at,
+                tile.row_stride, tile.rows.count, tile.columns.count);
+    return tile;
 }
 
 wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use) {
@@ -233,17 +252,47 @@ wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span
             tile = copy(routine, tile);
         else if (narrow || use == WF_TILE_ELEMENTS)
             tile = wf_transposed(copy(routine, wf_transposed(tile)));
-    } else if (wf_runs_along_rows(part, rows.variable, columns.variable)) {
-        tile = wf_transposed(evaluate(routine, value, columns, rows));
     } else {
-        tile = evaluate(routine, value, rows, columns);
+        tile = evaluate(routine, value, wf_sum_dtype(part), rows, columns);
     }
-    if (use == WF_TILE_ELEMENTS) return tile;
-    if (tile.column_stride != 1) tile = copy(routine, tile);
-    if (!has_whole_lines(part, columns))
-        wf_line(routine, "pad_%s(%s, %" PRId64 ", %s, %s);", wf_dtype_name(tile.dtype), tile.at,
-                tile.row_stride, rows.count, columns.count);
-    return tile;
+    return use == WF_TILE_ELEMENTS ? tile : as_vectors(routine, tile);
+}
+
+static wf_span in_pairs(wf_routine *routine, wf_span depth) {
+    return (wf_span){depth.variable, .size = wf_div_up(depth.size, 2),
+                     .count = wf_phrase(routine, "(%s + 1) / 2", depth.count),
+                     .ends_early = !comes_in_multiples(depth, 2 * wf_line_length(routine->part))};
+}
+
+/* Pairs up a tile of bf16 with contiguous rows, into padded rows unless it `may_stay` where it is. */
+static wf_tile pair_up(wf_routine *routine, wf_tile from, wf_index depth, bool may_stay) {
+    bool along = from.columns.variable == depth;
+    wf_span rows = along ? from.rows : in_pairs(routine, from.rows),
+            columns = along ? in_pairs(routine, from.columns) : from.columns;
+    bool stays = may_stay && along && from.row_stride % 2 == 0 && comes_in_multiples(from.columns, 2);
+    wf_tile to = stays ? (wf_tile){wf_phrase(routine, "(const pair *)%s", from.at),
+                                   WF_F32,
+                                   rows,
+                                   columns,
+                                   from.row_stride / 2,
+                                   1,
+                                   .ragged = columns.ends_early}
+                       : wf_new_tile(routine, "pairs", rows, columns);
+    wf_line(routine, "tiny |= pair_%s(%s, %" PRId64 ", %s, %" PRId64 ", %s, %s);", along ? "along" : "across",
+            stays ? "0" : to.at, to.row_stride, from.at, from.row_stride, from.rows.count,
+            from.columns.count);
+    to.paired = true;
+    return to;
+}
+
+wf_tile wf_fetch_pairs(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use,
+                       wf_index depth) {
+    wf_tile tile = wf_is_plain(routine->part, value, rows.variable, columns.variable)
+                       ? in_place(routine, value, rows, columns)
+                       : evaluate(routine, value, WF_BF16, rows, columns);
+    if (tile.column_stride == 1) return pair_up(routine, tile, depth, use != WF_TILE_VECTORS);
+    tile = wf_transposed(pair_up(routine, wf_transposed(tile), depth, true));
+    return use == WF_TILE_ELEMENTS ? tile : as_vectors(routine, copy(routine, tile));
 }
 
 /* Of the heights that blocks come in, the one that gets through the rows soonest. A lower block needs more
@@ -256,37 +305,18 @@ static int block_height(int64_t rows, const int heights[], int count) {
     return best;
 }
 
-static const char *product_arguments(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
-    return wf_phrase(routine,
-                     "%s, %" PRId64 ", %s, %" PRId64 ", %" PRId64 ", %s, %" PRId64 ", %s, %s, %s, %s", c.at,
-                     c.row_stride, a.at, a.row_stride, a.column_stride, b.at, b.row_stride, c.rows.count,
-                     c.columns.count, a.columns.count, adds);
-}
-
 static void print_product(wf_routine *routine, const char *kind, int height, wf_tile c, wf_tile a, wf_tile b,
                           const char *adds) {
-    wf_line(routine, "%s%s_%s_%d(%s);", b.ragged ? "ragged_" : "", kind, wf_dtype_name(b.dtype), height,
-            product_arguments(routine, c, a, b, adds));
-}
-
-static int outer_height(wf_tile c) {
-    static const int heights[] = {1, 2, 4, TALLEST_BLOCK};
-    return block_height(c.rows.size, heights, WF_COUNT(heights));
+    wf_line(routine,
+            "%s%s_%s_%d(%s, %" PRId64 ", %s, %" PRId64 ", %" PRId64 ", %s, %" PRId64 ", %s, %s, %s, %s);",
+            b.ragged ? "ragged_" : "", kind, b.paired ? "pair" : wf_dtype_name(b.dtype), height, c.at,
+            c.row_stride, a.at, a.row_stride, a.column_stride, b.at, b.row_stride, c.rows.count,
+            c.columns.count, a.columns.count, adds);
 }
 
 void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
-    print_product(routine, "outer", outer_height(c), c, a, b, adds);
-}
-
-void wf_print_paired_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
-    wf_require_header(routine, wf_source_cpu_pairs_h);
-    if (a.dtype != WF_BF16) {
-        print_product(routine, "paired", outer_height(c), c, a, b, adds);
-        return;
-    }
-    wf_tile spare = wf_new_tile(routine, "spare", a.rows, a.columns);
-    wf_line(routine, "paired_in_place_%d(%s, %" PRId64 ", %s);", outer_height(c), spare.at, spare.row_stride,
-            product_arguments(routine, c, a, b, adds));
+    static const int heights[] = {1, 2, 4, TALLEST_BLOCK};
+    print_product(routine, "outer", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);
 }
 
 void wf_print_sparse_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
@@ -294,15 +324,8 @@ void wf_print_sparse_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile
 }
 
 void wf_print_dot_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
-    static const int heights[] = {1, 2, TALLEST_DOTS};
+    static const int heights[] = {1, 2, 3, 4};
     print_product(routine, "dots", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);
-}
-
-/* A lower block would wait for the instruction's latency. */
-void wf_print_paired_dots(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
-    wf_require_header(routine, wf_source_cpu_pairs_h);
-    b.ragged = false; /* there is one function for both */
-    print_product(routine, "paired_dots", TALLEST_DOTS, c, a, b, adds);
 }
 
 void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {

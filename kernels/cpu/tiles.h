@@ -21,6 +21,7 @@ typedef struct wf_tile {
     wf_span rows, columns;
     int64_t row_stride, column_stride;
     bool ragged; /* its rows have no padding */
+    bool paired; /* each element is two bf16: see kernels/device/cpu_pairs.h */
 } wf_tile;
 
 /* The type in which the part's anchor adds, and so of its tiles. Integers wrap in an unsigned type. */
@@ -59,17 +60,15 @@ typedef enum wf_tile_use {
 /* Prints what brings the value's elements into a tile. That takes at most two tiles of stack. */
 wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use);
 
+/* The same for a factor of bf16, in pairs along the variable `depth`. That sets the code's flag `tiny` if the
+ * pairs are not to be multiplied. */
+wf_tile wf_fetch_pairs(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use,
+                       wf_index depth);
+
 /* These print c = a times b, or c += that where the code `adds` is true.
  * Outer products take b as [depth, columns], in vectors; dots take it as [columns, depth], and both so. */
 void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);
 void wf_print_dot_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);
-
-/* Outer products of tiles on the stack that hold bf16 values. This may spoil them. The first may instead be
- * bf16 in place, along the depth. */
-void wf_print_paired_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);
-
-/* Dot products of such a tile, with bf16 that is in place. */
-void wf_print_paired_dots(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);
 
 /* Outer products that skip the zeros of `a`, and so what those meet in b. */
 void wf_print_sparse_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);

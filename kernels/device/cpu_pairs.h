@@ -1,121 +1,83 @@
-/* Products whose factors are bf16, or f32 tiles on the stack that came from bf16. An instruction that
- * multiplies pairs of bf16 doubles the rate on AMD's processors, though not on those of Intel's that have
- * AMX. */
-
-#define IN_PLACE_PARAMETERS                                                                                  \
-    f32 *restrict c, i64 c_pitch, const bf16 *a, i64 a_pitch, i64 a_step, const f32 *b, i64 b_pitch,         \
-        int rows, int columns, int depth, bool adds
-#define WIDENED(product)                                                                                     \
-    (copy_bf16(spare, spare_pitch, a, a_pitch, rows, depth),                                                 \
-     product(c, c_pitch, spare, spare_pitch, 1, b, b_pitch, rows, columns, depth, adds))
+/* Products of bf16 in pairs: a word holds two elements that are neighbours along the depth. The instruction
+ * for that doubles the rate on AMD's processors, though not on those of Intel's that have AMX.
+ *
+ * It flushes denormals, so whatever brings in pairs tells if it met a tiny element. With none under 2^-56 but
+ * zeros, no product or sum is a denormal. It follows cpu_tiles.h. */
 
 #if defined __AVX512BF16__ && !defined __AMX_BF16__
+#define MULTIPLIES_PAIRS
+
 typedef f32 pair;
 typedef register_f32 register_pair;
+#define four_pair four_f32
 #define load_pair load_f32
 #define load_first_pair load_first_f32
+#define add_across_pair add_across_f32
 #define ADD_PRODUCT_pair(sum, a, b) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 OUTER_PRODUCTS(pair, pair)
-#define four_pair four_f32
-#define add_across_pair add_across_f32
 DOT_PRODUCTS(pair, pair)
 
-/* The instruction flushes denormals. With no element under 2^-56 but zeros, no product or sum is one. */
-#define TINY_ELEMENTS(B, U, MINIMUM)                                                                         \
-    SHARED bool has_tiny_##B(const B *tile, i64 pitch, int rows, int columns) {                              \
-        typedef U vector __attribute__((vector_size(REGISTER_BYTES)));                                       \
-        vector smallest = ~(vector){0};                                                                      \
-        for (int row = 0; row < rows; row++) {                                                               \
-            for (int column = 0; column < columns; column += WIDTH_OF(B)) {                                  \
-                const u8 *from = (const u8 *)&tile[row * pitch + column];                                    \
-                vector bits;                                                                                 \
-                if (column + WIDTH_OF(B) > columns)                                                          \
-                    bits = (vector)load_bytes(from, 0, sizeof(B) * (columns - column), sizeof(B));           \
-                else                                                                                         \
-                    bits = (vector) * (const register_bytes *)from;                                          \
-                __asm__(MINIMUM " %1, %0, %0" : "+v"(smallest) : "v"(bits + bits - 1));                      \
-            }                                                                                                \
-        }                                                                                                    \
-        const U bound = (f32_as_u32(0x1p-56f) << 1 >> 8 * (4 - sizeof(B))) - 1;                              \
-        bool found = 0;                                                                                      \
-        for (int i = 0; i < WIDTH_OF(B); i++) found |= smallest[i] < bound;                                  \
-        return found;                                                                                        \
-    }
-TINY_ELEMENTS(f32, u32, "vpminud")
-TINY_ELEMENTS(bf16, u16, "vpminuw")
+typedef u16 halves __attribute__((vector_size(REGISTER_BYTES)));
+enum { HALVES = WIDTH_OF(bf16) };
 
-/* These pair each element with the next along the depth, in place. */
-
-SHARED void pair_rows(u32 *tile, i64 pitch, int depth, int columns) {
-    for (int k = 0; k < depth; k += 2) {
-        for (int column = 0; column < columns; column += WIDTH_OF(u32)) {
-            register_u32 pairs = load_u32(&tile[k * pitch + column]) >> 16;
-            if (k + 1 < depth) pairs |= load_u32(&tile[(k + 1) * pitch + column]);
-            *(register_u32 *)&tile[k / 2 * pitch + column] = pairs;
-        }
-    }
+/* Up to a register of elements, and then zeros. */
+INLINE halves load_halves(const bf16 *from, int count) {
+    if (__builtin_expect(count >= HALVES, 1)) return (halves)(*(const register_bytes *)from);
+    return (halves)load_bytes((const u8 *)from, 0, count * (i64)sizeof(bf16), sizeof(bf16));
 }
 
-SHARED void pair_columns(u32 *tile, i64 pitch, int rows, int depth) {
-    for (int row = 0; row < rows; row++, tile += pitch) {
-        for (int k = 0; k < depth; k += WIDTH_OF(u32)) {
-            register_u32 wide = load_u32(&tile[k]);
-            if (k + WIDTH_OF(u32) > depth) wide = load_bytes((const u8 *)&tile[k], 0, 4 * (depth - k), 4);
-            __asm__("vpmovdw %1, %0" : "=v"(*(register_f16 *)&tile[k / 2]) : "v"(wide >> 16));
-        }
-    }
+/* Orders elements by size, with zeros last. */
+INLINE halves keep_smaller(halves smallest, halves x) {
+    __asm__("vpminuw %1, %0, %0" : "+v"(smallest) : "v"(x + x - 1));
+    return smallest;
 }
 
-#define PAIRED_PRODUCT(HEIGHT)                                                                               \
-    SHARED void paired_f32_##HEIGHT(PRODUCT_PARAMETERS(f32, f32)) {                                          \
-        const bool by_rows = a_step == 1;                                                                    \
-        if ((by_rows ? has_tiny_f32(a, a_pitch, rows, depth) : has_tiny_f32(a, a_step, depth, rows)) ||      \
-            has_tiny_f32(b, b_pitch, depth, columns))                                                        \
-            return outer_f32_##HEIGHT(PRODUCT_ARGUMENTS);                                                    \
-        by_rows ? pair_columns((u32 *)a, a_pitch, rows, depth) : pair_rows((u32 *)a, a_step, depth, rows);   \
-        pair_rows((u32 *)b, b_pitch, depth, columns);                                                        \
-        depth = (depth + 1) / 2;                                                                             \
-        outer_pair_##HEIGHT(PRODUCT_ARGUMENTS);                                                              \
-    }
+INLINE bool is_tiny(halves smallest) {
+    const u16 bound = (f32_as_u32(0x1p-56f) >> 15) - 1;
+    u64 lanes;
+    __asm__("vpcmpltuw %2, %1, %0" : "=k"(lanes) : "v"(smallest), "v"(bound + (halves){0}));
+    return lanes;
+}
 
-/* A first factor of bf16 that runs along the depth is in pairs where it lies. `spare` has room for it
- * widened. */
-#define PAIRED_IN_PLACE(HEIGHT)                                                                              \
-    SHARED void paired_in_place_##HEIGHT(f32 *spare, i64 spare_pitch, IN_PLACE_PARAMETERS) {                 \
-        if ((depth | a_pitch) & 1 || has_tiny_bf16(a, a_pitch, rows, depth) ||                               \
-            has_tiny_f32(b, b_pitch, depth, columns))                                                        \
-            return WIDENED(paired_f32_##HEIGHT);                                                             \
-        pair_rows((u32 *)b, b_pitch, depth, columns);                                                        \
-        outer_pair_##HEIGHT(c, c_pitch, (const pair *)a, a_pitch / 2, 1, b, b_pitch, rows, columns,          \
-                            depth / 2, adds);                                                                \
+/* from[rows][depth] is in pairs already. It is copied, with a zero after an odd depth, unless `to` is NULL.
+ */
+SHARED bool pair_along(pair *restrict to, i64 to_pitch, const bf16 *restrict from, i64 from_pitch, int rows,
+                       int depth) {
+    halves smallest[2] = {~(halves){0}, ~(halves){0}};
+    for (int row = 0; row < rows; row += 2) {
+        const i64 both[2] = {row, least(row + 1, rows - 1)};
+        for (int k = 0; k < depth; k += HALVES) {
+            UNROLLED (i, 2) {
+                const halves x = load_halves(&from[both[i] * from_pitch + k], depth - k);
+                smallest[i] = keep_smaller(smallest[i], x);
+                if (to) *(register_pair *)&to[both[i] * to_pitch + k / 2] = (register_pair)x;
+            }
+        }
     }
+    return is_tiny(smallest[0]) | is_tiny(smallest[1]);
+}
 
-/* b is used where it lies, so its rows must be whole pairs. */
-#define PAIRED_DOTS(HEIGHT)                                                                                  \
-    SHARED void paired_dots_bf16_##HEIGHT(PRODUCT_PARAMETERS(f32, bf16)) {                                   \
-        if ((depth | b_pitch) & 1 || has_tiny_f32(a, a_pitch, rows, depth) ||                                \
-            has_tiny_bf16(b, b_pitch, columns, depth))                                                       \
-            return ragged_dots_bf16_##HEIGHT(PRODUCT_ARGUMENTS);                                             \
-        pair_columns((u32 *)a, a_pitch, rows, depth);                                                        \
-        pad_f32((f32 *)a, a_pitch, rows, depth / 2);                                                         \
-        ragged_dots_pair_##HEIGHT(c, c_pitch, a, a_pitch, 1, (const pair *)b, b_pitch / 2, rows, columns,    \
-                                  depth / 2, adds);                                                          \
+/* Interleaves each two rows of from[depth][columns]. */
+SHARED bool pair_across(pair *restrict to, i64 to_pitch, const bf16 *restrict from, i64 from_pitch, int depth,
+                        int columns) {
+    halves smallest[2] = {~(halves){0}, ~(halves){0}}, order;
+    for (int i = 0; i < HALVES; i++) order[i] = i / 2 + i % 2 * HALVES;
+    for (int k = 0; k < depth; k += 2, to += to_pitch, from += 2 * from_pitch) {
+        for (int column = 0; column < columns; column += HALVES) {
+            halves x[2] = {0};
+            UNROLLED (i, 2) {
+                __builtin_prefetch(&from[(ROWS_AHEAD + i) * from_pitch + column]);
+                if (k + i < depth) x[i] = load_halves(&from[i * from_pitch + column], columns - column);
+                smallest[i] = keep_smaller(smallest[i], x[i]);
+            }
+            UNROLLED (i, 2) {
+                halves pairs = order + (u16)(i * HALVES / 2);
+                __asm__("vpermi2w %2, %1, %0" : "+v"(pairs) : "v"(x[0]), "v"(x[1]));
+                const int at = column + i * HALVES / 2;
+                if (at < columns) *(register_pair *)&to[at] = (register_pair)pairs;
+            }
+        }
     }
-#else
-#define PAIRED_IN_PLACE(HEIGHT)                                                                              \
-    INLINE void paired_in_place_##HEIGHT(f32 *spare, i64 spare_pitch, IN_PLACE_PARAMETERS) {                 \
-        WIDENED(outer_f32_##HEIGHT);                                                                         \
-    }
-#define PAIRED_DOTS(HEIGHT)                                                                                  \
-    INLINE void paired_dots_bf16_##HEIGHT(PRODUCT_PARAMETERS(f32, bf16)) {                                   \
-        ragged_dots_bf16_##HEIGHT(PRODUCT_ARGUMENTS);                                                        \
-    }
-#define PAIRED_PRODUCT(HEIGHT)                                                                               \
-    INLINE void paired_f32_##HEIGHT(PRODUCT_PARAMETERS(f32, f32)) { outer_f32_##HEIGHT(PRODUCT_ARGUMENTS); }
+    return is_tiny(smallest[0]) | is_tiny(smallest[1]);
+}
 #endif
-#define PAIRED_PRODUCTS(HEIGHT) PAIRED_PRODUCT(HEIGHT) PAIRED_IN_PLACE(HEIGHT)
-PAIRED_PRODUCTS(1)
-PAIRED_PRODUCTS(2)
-PAIRED_PRODUCTS(4)
-PAIRED_PRODUCTS(6)
-PAIRED_DOTS(3)

@@ -26,6 +26,13 @@
 #define ADD_PRODUCT_f64 ADD_PRODUCT_u32
 #endif
 
+/* A mask for so many words at the start of a register. */
+INLINE register_u32 first_words(int count) {
+    u32 mask[WIDTH_OF(u32)];
+    EACH (i, WIDTH_OF(u32)) mask[i] = i < count ? ~0u : 0;
+    return load_u32(mask);
+}
+
 /* What tiles of T need besides their products. */
 #define TILES_OF(T)                                                                                          \
     INLINE void transpose_fours_##T(four_##T x[4]) {                                                         \
@@ -56,9 +63,11 @@
     }                                                                                                        \
                                                                                                              \
     SHARED void pad_##T(T *tile, i64 pitch, int rows, int columns) {                                         \
-        const int missing = -columns & (LINE_BYTES / sizeof(T) - 1);                                         \
-        for (int row = 0; missing && row < rows; row++)                                                      \
-            __builtin_memset(&tile[row * pitch + columns], 0, missing * sizeof(T));                          \
+        const int line = LINE_BYTES / sizeof(T), end = (columns + line - 1) & -line;                         \
+        for (int column = columns & -WIDTH_OF(T); column < end; column += WIDTH_OF(T)) {                     \
+            const register_u32 kept = first_words((columns - column) * (int)sizeof(T) / 4);                  \
+            for (int row = 0; row < rows; row++) *(register_u32 *)&tile[row * pitch + column] &= kept;       \
+        }                                                                                                    \
     }                                                                                                        \
                                                                                                              \
     /* The total of each of four registers. */                                                               \
@@ -111,11 +120,13 @@
     DOT_PRODUCTS(T, B)
 
 /* outer_B_HEIGHT takes b[depth][columns]. Each element of `a` is spread over a register, and meets VECTORS
- * registers of b. A sliver of b that wide stays in the nearest cache while the rows of `a` go by. */
+ * registers of b. A sliver of b that wide stays in the nearest cache while the rows of `a` go by. One of a
+ * single register waits for loads and latencies, so five registers go as three and two. */
 #define OUTER_PRODUCTS(T, B)                                                                                 \
     INLINE int outer_slivers_##B(const bool RAGGED, const int HEIGHT, const int VECTORS, int column,         \
                                  PRODUCT_PARAMETERS(T, B)) {                                                 \
         for (; column + (VECTORS - 1) * WIDTH_OF(T) < columns; column += VECTORS * WIDTH_OF(T)) {            \
+            if (VECTORS == 4 && (columns - column - 1) / WIDTH_OF(T) == VECTORS) break;                      \
             for (int row = 0; row < rows; row += HEIGHT) {                                                   \
                 register_##T sums[6][8];                                                                     \
                 const T *a_row[6];                                                                           \
@@ -156,6 +167,7 @@
 #define OUTER_PRODUCT(T, B, HEIGHT, VECTORS)                                                                 \
     SHARED void outer_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                             \
         int column = outer_slivers_##B(0, HEIGHT, VECTORS, 0, PRODUCT_ARGUMENTS);                            \
+        if (VECTORS == 4) column = outer_slivers_##B(0, HEIGHT, 3, column, PRODUCT_ARGUMENTS);               \
         if (VECTORS > 2) column = outer_slivers_##B(0, HEIGHT, 2, column, PRODUCT_ARGUMENTS);                \
         outer_slivers_##B(0, HEIGHT, 1, column, PRODUCT_ARGUMENTS);                                          \
     }                                                                                                        \
@@ -188,7 +200,7 @@
     INLINE void dots_##B(const bool RAGGED, const int HEIGHT, PRODUCT_PARAMETERS(T, B)) {                    \
         for (int column = 0; column < columns; column += 4) {                                                \
             for (int row = 0; row < rows; row += HEIGHT) {                                                   \
-                register_##T sums[3][4];                                                                     \
+                register_##T sums[4][4];                                                                     \
                 UNROLLED (i, HEIGHT)                                                                         \
                     UNROLLED (j, 4) sums[i][j] = (register_##T){0};                                          \
                 for (i64 k = 0; k < depth; k += WIDTH_OF(T)) {                                               \
@@ -213,10 +225,13 @@
             }                                                                                                \
         }                                                                                                    \
     }                                                                                                        \
-    DOT_PRODUCT(T, B, 1) DOT_PRODUCT(T, B, 2) DOT_PRODUCT(T, B, 3)
+    DOT_PRODUCT(T, B, 1) DOT_PRODUCT(T, B, 2) DOT_PRODUCT(T, B, 3) DOT_PRODUCT(T, B, 4)
 
+#define DOTS_THAT_FIT(HEIGHT) (REGISTERS > 16 || HEIGHT < 4 ? HEIGHT : 3)
 #define DOT_PRODUCT(T, B, HEIGHT)                                                                            \
-    SHARED void dots_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) { dots_##B(0, HEIGHT, PRODUCT_ARGUMENTS); }    \
+    SHARED void dots_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                              \
+        dots_##B(0, DOTS_THAT_FIT(HEIGHT), PRODUCT_ARGUMENTS);                                               \
+    }                                                                                                        \
     SHARED void ragged_dots_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                       \
-        dots_##B(1, HEIGHT, PRODUCT_ARGUMENTS);                                                              \
+        dots_##B(1, DOTS_THAT_FIT(HEIGHT), PRODUCT_ARGUMENTS);                                               \
     }
