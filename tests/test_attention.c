@@ -85,6 +85,19 @@ SCHEDULE_TEST(attention, hidden_keys_may_hold_anything) {
     trial_check(t, device);
 }
 
+/* A tile's spare slots repeat the last key. */
+SCHEDULE_TEST(attention, the_last_value_may_be_infinite) {
+    static const sizes cases[] = {{1, 1, 1, 2, 21, 16, 16}, {1, 1, 1, 70, 70, 16, 16}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < 4; i++) {
+        sizes s = cases[i % 2];
+        operands o = operands_in(t, i == 1 ? MISALIGNED : PACKED, engines[i / 2], s);
+        trial_set(t, o.v, s.keys * s.width - 3, INFINITY);
+        expect_reference(t, o);
+    }
+    trial_check(t, device);
+}
+
 SCHEDULE_TEST(attention, limits_may_be_any_numbers) {
     trial *t = trial_new_large(0);
     for (int i = 0; i < 2; i++) {

@@ -67,17 +67,36 @@ void wf_close_hole(wf_routine *routine) {
     wf_line(routine, "};");
 }
 
+/* The address of the first lane of a plain load. */
+static const char *spell_address(const wf_attention_printer *printer, int operand, const wf_instruction *load,
+                                 wf_hole hole) {
+    wf_routine *routine = printer->routine;
+    hole.at[3] = wf_index_scale_add(routine->pool, hole.emitter->lane, -1, hole.at[3]);
+    wf_index index = load->index;
+    for (int axis = 0; axis < 4; axis++)
+        index = wf_index_substitute(routine->pool, index, routine->part->operands[operand].at[axis],
+                                    hole.at[axis]);
+    return wf_phrase(routine, "&%s[%s]", wf_pointer(routine, load->buffer, false),
+                     wf_printer_code(printer, index));
+}
+
 void wf_print_operand(const wf_attention_printer *printer, int operand, const char *name, int32_t lanes) {
     wf_routine *routine = printer->routine;
     const wf_space *space = &routine->part->operands[operand];
     wf_hole hole = wf_bind_hole(printer, operand, lanes);
     wf_open(routine, "const auto %s = [&](int %s, int piece)", name, index_name(operand));
-    wf_emit(hole.emitter, &space->value, 1);
-    wf_line(routine, "pack<form::element, %d> packed = {};", lanes);
-    wf_line(routine, "EACH(lane, %d) %spacked.set(lane, %s);", lanes,
-            wf_if(hole.emitter, wf_index_below(routine->pool, hole.at[3], space->shape.dims[3])),
-            wf_element_of(hole.emitter, space->value));
-    wf_line(routine, "return packed;");
+    const wf_instruction *load = wf_plain_load(printer, operand);
+    wf_index inside = wf_index_below(routine->pool, hole.at[3], space->shape.dims[3]);
+    if (load && wf_index_is(inside, 1)) {
+        /* The compiler is slow to see through lanes that are unpacked and packed again. */
+        wf_line(routine, "return piece_at<%d>(%s);", lanes, spell_address(printer, operand, load, hole));
+    } else {
+        wf_emit(hole.emitter, &space->value, 1);
+        wf_line(routine, "pack<form::element, %d> packed = {};", lanes);
+        wf_line(routine, "EACH(lane, %d) %spacked.set(lane, %s);", lanes, wf_if(hole.emitter, inside),
+                wf_element_of(hole.emitter, space->value));
+        wf_line(routine, "return packed;");
+    }
     wf_close_hole(routine);
 }
 
@@ -99,13 +118,8 @@ const char *wf_print_address(const wf_attention_printer *printer, int operand, c
     const wf_instruction *load = wf_plain_load(printer, operand);
     if (!load) return "absent{}";
     wf_hole hole = wf_bind_hole(printer, operand, WF_VECTOR_BYTES / wf_dtype_size(printer->dtype));
-    hole.at[3] = wf_index_scale_add(routine->pool, hole.emitter->lane, -1, hole.at[3]);
-    wf_index index = load->index;
-    for (int axis = 0; axis < 4; axis++)
-        index = wf_index_substitute(routine->pool, index, routine->part->operands[operand].at[axis],
-                                    hole.at[axis]);
-    wf_line(routine, "const auto %s = [&](int %s, int piece) { return &%s[%s]; };", name, index_name(operand),
-            wf_pointer(routine, load->buffer, false), wf_printer_code(printer, index));
+    wf_line(routine, "const auto %s = [&](int %s, int piece) { return %s; };", name, index_name(operand),
+            spell_address(printer, operand, load, hole));
     return name;
 }
 

@@ -28,6 +28,11 @@ INLINE int within(i64 value, int low, int high) {
     return value < low ? low : value > high ? high : (int)value;
 }
 
+template <int LANES, typename T> INLINE pack<T, LANES> piece_at(const T *address) {
+    const auto whole = *(const aligned<pack<T, LANES>, 1> *)address;
+    return whole.at[0];
+}
+
 /* A partial result is a record for each row: its sums, then its peak and its total. */
 template <typename F> struct partial_results {
     typedef typename F::real real;
@@ -103,6 +108,10 @@ template <typename F> struct attention {
     int offset, length;
     rows own;
     int seen[F::OWN_ROWS]; /* how many keys each row sees */
+
+    /* Whether a key that is read may be hidden from a row. */
+    template <typename Mask>
+    static constexpr bool HIDES = is_present<Mask> || (F::CAUSAL && F::ROWS > F::GROUP);
 
     INLINE int split_of(u32 thread) { return thread / (F::SLICES * F::LINES) % F::SPLITS; }
     INLINE int row_in_block(u32 thread, int row) { return thread / F::SLICES % F::LINES * F::OWN_ROWS + row; }
@@ -214,33 +223,37 @@ template <typename F> struct attention {
                 if (F::DEPTH_PARTS > 1) load_keys(part);
                 Engine::score(own, scores, [&](int i, int piece) { return keys[i][piece]; });
             }
+            /* The copies of the last value have no weight, which would make a NaN of an infinity. */
+            if constexpr (!HIDES<Mask>) {
+                if (start + F::TURN_KEYS <= end) return;
+                EACH (i, Engine::OWN_KEYS)
+                    EACH (piece, Engine::VALUE_PIECES)
+                        if (start + Engine::key_in(Engine::value_slot(i)) >= end) values[i][piece] = {};
+            }
         };
         take_turn<Engine>(start, mask, score, [&](int i, int piece) { return values[i][piece]; });
     }
 
-    /* Starts to bring a tile of keys or of values to shared memory. `extent` columns are real. */
+    /* Starts to bring a tile of keys or of values to shared memory. `extent` columns are real, and
+     * there are zeros from `end` on. */
     template <int COLUMNS, int LANES, int PITCH, typename Hole, typename At>
     INLINE void stage(element *to, int start, int end, int extent, const Hole &hole, const At &at) {
         const auto key_in = [&](u32 slot) {
-            return at_most(start + slot / F::TURN_KEYS * F::TURN_KEYS + fast::key_in(slot % F::TURN_KEYS),
-                           end - 1);
+            return start + (int)(slot / F::TURN_KEYS * F::TURN_KEYS) + fast::key_in(slot % F::TURN_KEYS);
         };
         if constexpr (is_present<At>) {
             each_piece<COLUMNS / VECTOR>([&](int slot, int vector) {
                 const bool real = vector * VECTOR < extent;
-                start_copy(to + slot * PITCH + vector * VECTOR, at(key_in(slot), real ? vector : 0), real);
+                start_copy(to + slot * PITCH + vector * VECTOR,
+                           at(at_most(key_in(slot), end - 1), real ? vector : 0), real && key_in(slot) < end);
             });
         } else {
             each_piece<COLUMNS / LANES>([&](int slot, int piece) {
-                store<LANES * sizeof(element)>(to + slot * PITCH + piece * LANES, hole(key_in(slot), piece));
+                auto loaded = hole(at_most(key_in(slot), end - 1), piece);
+                if (key_in(slot) >= end) loaded = {};
+                store<LANES * sizeof(element)>(to + slot * PITCH + piece * LANES, loaded);
             });
         }
-    }
-
-    template <int LANES> INLINE pack<element, LANES> staged_piece(const element *from) {
-        pack<element, LANES> loaded;
-        load<LANES * sizeof(element)>(loaded, from);
-        return loaded;
     }
 
     /* Each fetch is at a constant distance from the thread's first. */
@@ -256,11 +269,11 @@ template <typename F> struct attention {
                       *values = stage + TILE * F::KEY_PITCH + slot * F::VALUE_PITCH + value_place(0, 0);
         const auto score = [&](real(&scores)[rows::HELD_ROWS][fast::OWN_KEYS]) {
             fast::score(own, scores, [&](int i, int piece) {
-                return staged_piece<F::DEPTH_LANES>(keys + (key_place(i, piece) - key_place(0, 0)));
+                return piece_at<F::DEPTH_LANES>(keys + (key_place(i, piece) - key_place(0, 0)));
             });
         };
         take_turn<fast>(start + slot, mask, score, [&](int i, int piece) {
-            return staged_piece<F::WIDTH_LANES>(values + (value_place(i, piece) - value_place(0, 0)));
+            return piece_at<F::WIDTH_LANES>(values + (value_place(i, piece) - value_place(0, 0)));
         });
     }
 
@@ -326,13 +339,15 @@ template <typename F> struct attention {
 
         /* A hidden value that is not finite makes a NaN of its zero weight. Checking for that afterwards
          * keeps the usual path short; the warp then starts again, a key at a time. */
-        if (__builtin_expect(!is_spoilt(), 1)) return;
-        own.clear();
+        if constexpr (HIDES<Mask>) {
+            if (__builtin_expect(!is_spoilt(), 1)) return;
+            own.clear();
 #pragma unroll 1
-        for (u32 count = 0; turn_start(leader, count / F::TURN_KEYS) < end; count++)
-            take_direct_turn<scalar_engine<F, 1, true>>(turn_start(threadIdx.x, count / F::TURN_KEYS) +
-                                                            count % F::TURN_KEYS,
-                                                        end, query, key, value, one_mask);
+            for (u32 count = 0; turn_start(leader, count / F::TURN_KEYS) < end; count++)
+                take_direct_turn<scalar_engine<F, 1, true>>(turn_start(threadIdx.x, count / F::TURN_KEYS) +
+                                                                count % F::TURN_KEYS,
+                                                            end, query, key, value, one_mask);
+        }
     }
 
     /* Leaves the thread's rows in `records`, which has partial::ROWS for each split. */
