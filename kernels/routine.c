@@ -132,8 +132,8 @@ const char *wf_open_mailbox(wf_routine *routine, int64_t bytes) {
     wf_require_header(routine, wf_source_mailbox_cuh);
     const char *arrived = wf_shared_array(routine, "arrived", "u64", 8, 1),
                *name = wf_fresh_name(routine, "mail");
-    wf_line(routine, "const mailbox %s = {%s};", name, arrived);
-    wf_line(routine, "%s.open<%" PRId64 ">();", name, bytes);
+    wf_line(routine, "const mailbox<%" PRId64 "> %s = {%s};", bytes, name, arrived);
+    wf_line(routine, "%s.open();", name);
     return name;
 }
 

@@ -1,7 +1,7 @@
 /* The blocks of a cluster send each other values with stores that count themselves on the receiver's barrier,
  * which costs one crossing and no fence. A mailbox serves once. Every block opens its own, then announces
  * itself to the cluster, and awaits the others before it sends. */
-struct mailbox {
+template <int BYTES> struct mailbox {
     u64 *arrived;
 
     INLINE u32 local(const void *address) { return (u32)__cvta_generic_to_shared(address); }
@@ -12,12 +12,10 @@ struct mailbox {
         return mapped;
     }
 
-    template <int BYTES> __device__ __forceinline__ void open() const {
+    __device__ __forceinline__ void open() const {
         if (threadIdx.x == 0)
             asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n\t"
-                         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n\t"
-                         "fence.mbarrier_init.release.cluster;" ::"r"(local(arrived)),
-                         "n"(BYTES)
+                         "fence.mbarrier_init.release.cluster;" ::"r"(local(arrived))
                          : "memory");
     }
 
@@ -37,7 +35,13 @@ struct mailbox {
 #undef SEND
     }
 
+    /* Thread 0 must take part. Mail may come before it says how much to expect, since the barrier also waits
+     * for it. */
     __device__ __forceinline__ void await() const {
+        if (threadIdx.x == 0)
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(local(arrived)),
+                         "n"(BYTES)
+                         : "memory");
         for (u32 done = 0; !done;)
             asm volatile(
                 "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
