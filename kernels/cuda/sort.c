@@ -33,6 +33,8 @@ typedef struct pass {
     int64_t span, kept;     /* items in a span, before and after */
     int32_t source, target; /* buffers of items, or -1 for the holes */
     int32_t shift;          /* of the digit */
+    int32_t source_digits,
+        target_digits; /* a byte for each item of those buffers: the digit that is next for it */
 } pass;
 
 /* What one block works on: a tile of a span, or the whole of several short rows. */
@@ -68,7 +70,8 @@ static block start_block(wf_codegen *codegen, const wf_part *part, const pass *p
             : pass->item_bytes == 8 ? "u64"
                                     : "long_item");
     wf_line(routine, "typedef item_format<item, %d> format;", wf_bits_below(pass->sorting->length));
-    block.cells = wf_shared_array(routine, "cells", "item", pass->item_bytes, cells + cells / 16);
+    if (pass->method != COUNT)
+        block.cells = wf_shared_array(routine, "cells", "item", pass->item_bytes, cells + cells / 16);
     return block;
 }
 
@@ -77,27 +80,42 @@ static const char *stored_item(wf_routine *routine, int32_t buffer, bool written
                      wf_pointer(routine, buffer, written), wf_spell_index(routine->pool->arena, at, NULL));
 }
 
+/* A thread's cells, and where in the rows their items are. */
+typedef struct intake {
+    wf_sweep sweep;
+    wf_index at[2], stored_at, real;
+} intake;
+
+static intake open_intake(const pass *pass, const block *block) {
+    wf_indices *pool = block->routine->pool;
+    wf_sweep sweep = wf_open_sweep(block->routine, block->abreast * block->tile);
+    wf_index row = wf_index_add(pool, wf_index_div(pool, sweep.at, block->tile), block->row),
+             place =
+                 wf_index_scale_add(pool, block->span, pass->span, wf_index_mod(pool, sweep.at, block->tile));
+    return (intake){sweep,
+                    {row, place},
+                    wf_index_scale_add(pool, row, pass->count, place),
+                    wf_index_and(pool, wf_index_below(pool, row, pass->sorting->rows),
+                                 wf_index_below(pool, place, pass->count))};
+}
+
+static const char *spell_item(const pass *pass, const intake *in) {
+    wf_emitter *emitter = in->sweep.emitter;
+    if (pass->source >= 0) return stored_item(emitter->routine, pass->source, false, in->stored_at);
+    return wf_phrase(emitter->routine, "format::make(%s, %s)",
+                     pass->sorting->read(emitter, in->at, in->real, pass->sorting->context),
+                     wf_code(emitter, in->at[1]));
+}
+
 static void print_fill(const pass *pass, const block *block) {
-    wf_routine *routine = block->routine;
-    wf_indices *pool = routine->pool;
-    wf_sweep sweep = wf_open_sweep(routine, block->abreast * block->tile);
-    wf_emitter *emitter = sweep.emitter;
-    wf_index at[] = {
-        wf_index_add(pool, wf_index_div(pool, sweep.at, block->tile), block->row),
-        wf_index_scale_add(pool, block->span, pass->span, wf_index_mod(pool, sweep.at, block->tile))};
-    wf_index real = wf_index_and(pool, wf_index_below(pool, at[0], pass->sorting->rows),
-                                 wf_index_below(pool, at[1], pass->count));
-    const char *item =
-        pass->source < 0
-            ? wf_phrase(routine, "format::make(%s, %s)",
-                        pass->sorting->read(emitter, at, real, pass->sorting->context),
-                        wf_code(emitter, at[1]))
-            : stored_item(routine, pass->source, false, wf_index_scale_add(pool, at[0], pass->count, at[1]));
-    const char *steps = wf_loops(emitter, WF_BY_STEP),
+    intake in = open_intake(pass, block);
+    wf_emitter *emitter = in.sweep.emitter;
+    const char *item = spell_item(pass, &in), *steps = wf_loops(emitter, WF_BY_STEP),
                *held = wf_declare(emitter, "item", "items", WF_BY_STEP);
-    wf_line(routine, "%s%s = %s ? %s : format::padding();", steps, held, wf_code(emitter, real), item);
-    wf_line(routine, "%s%s[cell(%s)] = %s;", steps, block->cells, wf_code(emitter, sweep.at), held);
-    wf_close_sweep(&sweep);
+    wf_line(block->routine, "%s%s = %s ? %s : format::padding();", steps, held, wf_code(emitter, in.real),
+            item);
+    wf_line(block->routine, "%s%s[cell(%s)] = %s;", steps, block->cells, wf_code(emitter, in.sweep.at), held);
+    wf_close_sweep(&in.sweep);
 }
 
 static void print_merger_fill(const pass *pass, const block *block) {
@@ -140,13 +158,17 @@ static void print_drain(const pass *pass, const block *block) {
         wf_line(routine, "%s%s = digits.place(%s, %s);", steps, place, item, wf_code(emitter, rank));
         at[1] = wf_index_variable(pool, place, pass->left, emitter->step->is.marks);
     }
+    wf_index stored_at = wf_index_scale_add(pool, at[0], pass->left, at[1]);
     if (pass->target < 0)
         pass->sorting->write(emitter, at, real, wf_phrase(routine, "format::key(%s)", item),
                              wf_phrase(routine, "format::position(%s)", item), pass->sorting->context);
     else
         wf_line(routine, "%s%s%s = %s;", steps, wf_if(emitter, real),
-                stored_item(routine, pass->target, true, wf_index_scale_add(pool, at[0], pass->left, at[1])),
-                item);
+                stored_item(routine, pass->target, true, stored_at), item);
+    if (pass->target >= 0 && pass->method == DISTRIBUTE)
+        wf_line(routine, "%s%s%s[%s] = (u8)(format::key(%s) >> %d);", steps, wf_if(emitter, real),
+                wf_pointer(routine, pass->target_digits, true), wf_code(emitter, stored_at), item,
+                pass->shift + DIGIT_BITS);
     wf_close_sweep(&sweep);
 }
 
@@ -218,20 +240,6 @@ static void print_merge_sort(wf_codegen *codegen, const wf_part *part, pass pass
 /* By digits. Each takes three kernels: one counts its values in each tile, one adds up those counts along the
  * row, and one moves the items. Counts are held as [row][value][tile]. */
 
-static block start_digit_block(wf_codegen *codegen, const wf_part *part, const pass *pass) {
-    block block = start_block(codegen, part, pass);
-    wf_routine *routine = block.routine;
-    wf_require_header(routine, wf_source_radix_cuh);
-    const char *tallies =
-        wf_shared_array(routine, "tallies", "u32", 4, pass->method == COUNT ? THREADS : 8 * THREADS + 8);
-    wf_line(routine, "const radix<item, format, %d, %d> digits = {%s, %s};", pass->held, pass->shift,
-            block.cells, tallies);
-    wf_wait_for_predecessors(routine);
-    print_fill(pass, &block);
-    wf_line(routine, "__syncthreads();");
-    return block;
-}
-
 /* The entry for the thread's value of the digit, in a table with so many for each value. */
 static const char *digit_entry(const block *block, int32_t buffer, bool written, int64_t tiles) {
     wf_routine *routine = block->routine;
@@ -241,14 +249,37 @@ static const char *digit_entry(const block *block, int32_t buffer, bool written,
                      wf_spell_index(routine->pool->arena, at, NULL));
 }
 
+/* Gives the table of the tile's counts. */
+static const char *print_count(const pass *pass, const block *block) {
+    wf_routine *routine = block->routine;
+    const char *tallies = wf_shared_array(routine, "tallies", "u32", 4, THREADS);
+    wf_line(routine, "%s[thread] = 0;", tallies);
+    wf_line(routine, "__syncthreads();");
+    wf_wait_for_predecessors(routine);
+    intake in = open_intake(pass, block);
+    wf_emitter *emitter = in.sweep.emitter;
+    const char *digit = pass->source < 0
+                            ? wf_phrase(routine, "(u8)format::key(%s)", spell_item(pass, &in))
+                            : wf_phrase(routine, "%s[%s]", wf_pointer(routine, pass->source_digits, false),
+                                        wf_code(emitter, in.stored_at));
+    const char *steps = wf_loops(emitter, WF_BY_STEP),
+               *held = wf_declare(emitter, "u32", "digits", WF_BY_STEP);
+    wf_line(routine, "%s%s = %s ? %s : 0;", steps, held, wf_code(emitter, in.real), digit);
+    wf_line(routine, "%s%satomicAdd(&%s[%s], 1u);", steps, wf_if(emitter, in.real), tallies, held);
+    wf_close_sweep(&in.sweep);
+    wf_line(routine, "__syncthreads();");
+    return tallies;
+}
+
 static void print_digit(wf_codegen *codegen, const wf_part *part, pass pass) {
     int64_t tiles = wf_div_up(pass.count, pass.span), values = pass.sorting->rows * THREADS;
     int32_t counts = wf_scratch_buffer(codegen, WF_U32, values * tiles),
             earlier = wf_scratch_buffer(codegen, WF_U32, values * tiles),
             totals = wf_scratch_buffer(codegen, WF_U32, values);
     pass.method = COUNT;
-    block block = start_digit_block(codegen, part, &pass);
-    wf_line(block.routine, "%s = digits.count();", digit_entry(&block, counts, true, tiles));
+    block block = start_block(codegen, part, &pass);
+    const char *tallies = print_count(&pass, &block);
+    wf_line(block.routine, "%s = %s[thread];", digit_entry(&block, counts, true, tiles), tallies);
 
     wf_routine *adder = wf_routine_start(codegen, part, "add_counts", (wf_grid){values, .threads = THREADS});
     wf_require_header(adder, wf_source_sort_cuh);
@@ -263,7 +294,14 @@ static void print_digit(wf_codegen *codegen, const wf_part *part, pass pass) {
     wf_line(adder, "if (thread == 0) %s[block] = total;", wf_pointer(adder, totals, true));
 
     pass.method = DISTRIBUTE;
-    block = start_digit_block(codegen, part, &pass);
+    block = start_block(codegen, part, &pass);
+    wf_require_header(block.routine, wf_source_radix_cuh);
+    tallies = wf_shared_array(block.routine, "tallies", "u32", 4, 8 * THREADS + 8);
+    wf_line(block.routine, "const radix<item, format, %d, %d> digits = {%s, %s};", pass.held, pass.shift,
+            block.cells, tallies);
+    wf_wait_for_predecessors(block.routine);
+    print_fill(&pass, &block);
+    wf_line(block.routine, "__syncthreads();");
     block.routine->resident_blocks = pass.item_bytes > 8 ? 3 : 4;
     const char *in_row = digit_entry(&block, totals, false, 1);
     wf_line(block.routine, "digits.order(%s, %s);", in_row, digit_entry(&block, earlier, false, tiles));
@@ -277,7 +315,10 @@ static void print_radix_sort(wf_codegen *codegen, const wf_part *part, pass pass
     pass.span = pass.kept = (int64_t)THREADS * pass.held;
     for (; pass.shift < pass.sorting->bits; pass.shift += DIGIT_BITS) {
         pass.source = pass.target;
+        pass.source_digits = pass.target_digits;
         pass.target = pass.shift + DIGIT_BITS < pass.sorting->bits ? item_buffer(codegen, &pass) : -1;
+        if (pass.target >= 0)
+            pass.target_digits = wf_scratch_buffer(codegen, WF_U8, pass.sorting->rows * pass.left);
         print_digit(codegen, part, pass);
     }
 }

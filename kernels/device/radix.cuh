@@ -41,18 +41,9 @@ template <int TILES> INLINE u32 add_up_tiles(const u32 *counts, u32 *earlier, u3
 /* Padding has the highest digit and comes last, so it moves no real item. */
 template <typename T, typename Format, int HELD, int SHIFT> struct radix {
     T *cells;
-    u32 *tallies; /* [8][256] and then 8 more; a count needs only the first 256 */
+    u32 *tallies; /* [8][256] and then 8 more */
 
     INLINE u32 digit(T item) { return (u32)(Format::key(item) >> SHIFT) & 255; }
-
-    /* How many of the tile's items have the thread's digit. */
-    __device__ u32 count() const {
-        tallies[threadIdx.x] = 0;
-        __syncthreads();
-        EACH (i, HELD) atomicAdd(&tallies[digit(cells[cell(i * 256 + threadIdx.x)])], 1u);
-        __syncthreads();
-        return tallies[threadIdx.x];
-    }
 
     /* The item's place among the warp's items so far that have its digit. */
     INLINE u32 rank_in_warp(u32 digit, u32 *tally) {
