@@ -46,6 +46,9 @@ INLINE f32 max_f32(f32 a, f32 b) {
     return a;
 }
 
+/* Spelt in C, it takes a second instruction. */
+INLINE u32 high_product(u32 a, u32 b) { return __umulhi(a, b); }
+
 INLINE void fetch_to_l2(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 INLINE u8 *shared_memory() {

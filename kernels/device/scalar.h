@@ -73,6 +73,8 @@ EXTREMES(f64, u64)
 #ifndef HAS_NATIVE_FLOATS
 EXTREMES(f32, u32)
 
+INLINE u32 high_product(u32 a, u32 b) { return (u32)((u64)a * b >> 32); }
+
 /* These have no branches, so that loops over them vectorise. */
 INLINE f32 widen_f16(f16 bits) {
     const u32 moved = (u32)(bits & 0x7fff) << 13;
@@ -138,11 +140,11 @@ INLINE u32 philox(u64 key, u64 stream, u64 index) {
 #pragma GCC unroll 10
 #endif
     for (int round = 0; round < 10; round++, key_low += 0x9e3779b9, key_high += 0xbb67ae85) {
-        const u64 first = (u64)a * 0xd2511f53, second = (u64)c * 0xcd9e8d57;
-        a = (u32)(second >> 32) ^ b ^ key_low;
-        b = (u32)second;
-        c = (u32)(first >> 32) ^ d ^ key_high;
-        d = (u32)first;
+        const u32 first = a, second = c;
+        a = high_product(second, 0xcd9e8d57) ^ b ^ key_low;
+        b = second * 0xcd9e8d57;
+        c = high_product(first, 0xd2511f53) ^ d ^ key_high;
+        d = first * 0xd2511f53;
     }
     const u32 word = (u32)index & 3;
     return word == 0 ? a : word == 1 ? b : word == 2 ? c : d;
