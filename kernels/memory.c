@@ -1,6 +1,7 @@
 #include "kernels/memory.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "kernels/footprint.h"
@@ -89,7 +90,7 @@ void wf_finish_loads(wf_emitter *emitter) {
     wf_routine *routine = emitter->routine;
     wf_ragged_loads *ragged = &emitter->ragged;
     if (!ragged->together.count) return;
-    wf_open(routine, "%sif (%s)", ragged->steps, wf_code(emitter, ragged->whole));
+    wf_open(routine, "%sif (%s)", ragged->loops, wf_code(emitter, ragged->whole));
     WF_EACH (line, ragged->together) wf_line(routine, "%s", *line);
     wf_else(routine);
     WF_EACH (line, ragged->by_lane) wf_line(routine, "%s", *line);
@@ -98,15 +99,48 @@ void wf_finish_loads(wf_emitter *emitter) {
 }
 
 /* Under one branch, a stencil's loads go out together, and those of one element become one. */
-static void add_ragged_load(wf_emitter *emitter, wf_index whole, const char *steps, const char *together,
+static void add_ragged_load(wf_emitter *emitter, wf_index whole, const char *loops, const char *together,
                             const char *by_lane) {
     wf_ragged_loads *ragged = &emitter->ragged;
-    if (ragged->together.count && (ragged->whole != whole || *ragged->steps != *steps))
+    if (ragged->together.count && (ragged->whole != whole || strcmp(ragged->loops, loops) != 0))
         wf_finish_loads(emitter);
     ragged->whole = whole;
-    ragged->steps = steps;
+    ragged->loops = loops;
     (void)WF_PUSH(emitter->routine->pool->arena, ragged->together, together);
     (void)WF_PUSH(emitter->routine->pool->arena, ragged->by_lane, by_lane);
+}
+
+static bool is_function_of_step(const wf_emitter *emitter, const wf_atom *atom) {
+    while (atom->of && !atom->other && atom->of->count == 1) atom = atom->of->terms[0].atom;
+    return emitter->step->count && atom == emitter->step->terms[0].atom;
+}
+
+/* Loads a byte by loading its word, which the compiler does once for all the bytes that are wanted of it.
+ * NULL unless its place in the word is a constant at each step, and the word lies wholly in a packed buffer.
+ */
+static const char *print_word_loads(wf_emitter *emitter, wf_value load) {
+    wf_routine *routine = emitter->routine;
+    const wf_instruction *instruction = &emitter->part->code.items[load];
+    const wf_buffer *buffer = &routine->codegen->buffers->items[instruction->buffer];
+    const wf_emitted *access = &emitter->values[load];
+    int64_t bytes = wf_gcd(wf_gcd(4, buffer->alignment), buffer->count);
+    for (const wf_term *term = access->index->terms; term < access->index->terms + access->index->count;
+         term++)
+        if (!is_function_of_step(emitter, term->atom)) bytes = wf_gcd(bytes, term->coefficient);
+    if (wf_dtype_size(instruction->dtype) > 1 || bytes == 1 || !wf_is_packed(buffer) ||
+        access->guard->is.marks & WF_BY_STEP)
+        return NULL;
+
+    wf_index place = wf_index_mod(routine->pool, access->index, bytes);
+    const char *type = bytes == 2 ? "u16" : "u32", *word = wf_declare(emitter, type, "v", access->varies);
+    const char *address = wf_spell_element(emitter, load,
+                                           wf_index_scale_add(routine->pool, place, -1, access->index)),
+               *steps = wf_loops(emitter, access->varies & WF_BY_STEP);
+    add_ragged_load(emitter, access->guard, wf_loops(emitter, access->varies & WF_BY_LANE),
+                    wf_phrase(routine, "%s%s = *(const %s *)&%s;", steps, word, type, address),
+                    wf_phrase(routine, "%s%s = 0;", steps, word));
+    return wf_phrase(routine, "(%s)(%s >> 8 * (%s))", wf_memory_type(instruction->dtype), word,
+                     wf_code(emitter, place));
 }
 
 const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
@@ -117,6 +151,7 @@ const char *wf_print_loads(wf_emitter *emitter, wf_value load) {
                *lanes = wf_loops(emitter, WF_BY_LANE);
     method method = choose_method(emitter, load);
     const char *field = print_interleaved_loads(emitter, load, &method);
+    if (!field && !method.together) field = print_word_loads(emitter, load);
     if (field) return field;
     if (!method.bytes) {
         const char *element = wf_declare(emitter, type, "v", access->varies),

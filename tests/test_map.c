@@ -120,6 +120,21 @@ SCHEDULE_TEST(map, interleaved_channels) {
     trial_check(t, device);
 }
 
+KERNEL_TEST(map, bytes_that_share_a_word) {
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < 4; i++) {
+        wf_node *x = trial_input_in(t, i == 3 ? MISALIGNED : PACKED, i % 2 ? WF_I8 : WF_U8, ANY_VALUES,
+                                    DIMS(43, 2, 7, 2, 3 + i % 3));
+        wf_node *mix = trial_input(t, WF_I32, WHOLE(1, 99), DIMS(3 + i % 3));
+        trial_output(t, wf_sum(wf_sum(wf_mul(x, mix), AXES(4), false), AXES(1, 3), false), EXACT,
+                     "blocks of %s", trial_type_of(t, x));
+        wf_node *pixels = wf_reshape(x, DIMS(43 * 14, -1));
+        trial_output(t, wf_sub(wf_select(pixels, 1, 1), wf_select(pixels, 1, -2)), EXACT, "fields of %s",
+                     trial_type_of(t, x));
+    }
+    trial_check(t, device);
+}
+
 /* Each length leaves the compiler another tail to vectorise. */
 KERNEL_TEST(map, narrowing_rounds_in_every_tail) {
     static const int64_t lengths[] = {6, 11, 35, 75, 396};
