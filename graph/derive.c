@@ -53,20 +53,24 @@ static wf_node *scan_backwards(wf_node *x, wf_op combine) {
     return wf_flip(wf_make_scan(wf_flip(x, 1), combine, 1), 1);
 }
 
-/* For each element, the product of those before it times the product of those after it. */
+/* For each element, the product of those before it times the product of those after it. The axes are brought
+ * together at the last of them, so neighbouring ones do not move. */
 static wf_node *product_of_others(wf_node *x, uint32_t axes) {
+    uint32_t after = ~wf_axis_range(0, 32 - __builtin_clz(axes)), before = ~(axes | after);
+    const uint32_t groups[] = {before, axes, after};
     int32_t order[WF_MAX_RANK], back[WF_MAX_RANK], placed = 0;
-    for (uint32_t folded = 0; folded < 2; folded++) {
+    wf_shape grouped = {3, {0}};
+    for (int group = 0; group < 3; group++) {
+        grouped.dims[group] = wf_shape_extent(&x->shape, groups[group]);
         for (int axis = 0; axis < x->shape.rank; axis++) {
-            if ((axes >> axis & 1) != folded) continue;
+            if (!(groups[group] >> axis & 1)) continue;
             back[axis] = placed;
             order[placed++] = axis;
         }
     }
     wf_node *moved = wf_permute(x, placed, order);
     if (!moved) return NULL;
-    wf_node *lines = wf_make_reshape(
-        moved, WF_SHAPE(wf_shape_extent(&x->shape, ~axes), wf_shape_extent(&x->shape, axes), 1));
+    wf_node *lines = wf_make_reshape(moved, &grouped);
     wf_node *earlier = shifted(wf_make_scan(lines, WF_OP_MUL, 1), 1, 1);
     wf_node *others = wf_mul(earlier, shifted(scan_backwards(lines, WF_OP_MUL), -1, 1));
     return wf_permute(wf_make_reshape(others, &moved->shape), placed, back);
