@@ -24,11 +24,6 @@ wf_access wf_access_operand(wf_indices *pool, const wf_node *node, int operand, 
 wf_access wf_access_redirect(wf_indices *pool, const wf_shape *shape, const wf_access *access, int axis,
                              wf_index position);
 
-static inline bool wf_is_broadcast(const wf_node *node) {
-    return node->op == WF_OP_AFFINE &&
-           wf_shape_count(&node->operands[0]->shape) < wf_shape_count(&node->shape);
-}
-
 /* Whether the node reads each element of that operand exactly once. */
 bool wf_covers_operand(const wf_node *node, int operand);
 

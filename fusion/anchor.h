@@ -25,6 +25,9 @@ wf_policy_rule wf_scatter_policy, wf_scan_policy, wf_argsort_policy, wf_matmul_p
 wf_anchor_rewriter wf_prepare_scatter, wf_prepare_scan, wf_prepare_argsort, wf_prepare_matmul,
     wf_prepare_attention;
 
+/* A view of one place in a scan that has been spelt out reads that place's total alone. */
+wf_anchor_rewriter wf_prepare_view;
+
 /* Adds a node to a graph that is being prepared, rewriting it in turn. NULL on failure. */
 wf_node *wf_prepare_node(wf_graph *graph, const wf_node *model, const wf_target *target);
 

@@ -145,16 +145,16 @@ int64_t wf_row_sharing_chunks(const wf_fold *fold, const wf_target *target) {
                                                                                                       : 0;
 }
 
-int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target) {
+int64_t wf_reduction_chunks(const wf_fold *fold, bool along_memory, const wf_target *target) {
     enum { SHORTEST_CHUNK = 32, SHORTEST_FREE_CHUNK = 512 };
     static const struct block_sizes {
         int64_t abreast; /* neighbouring rows that a block takes across memory, to use whole cache lines */
         int64_t least_elements, per_processor;
     } cpu_blocks = {1024, 32768, 1}, gpu_blocks = {64, 8192, 8};
 
-    int64_t sharing = wf_row_sharing_chunks(fold, target);
+    int64_t sharing = along_memory ? 0 : wf_row_sharing_chunks(fold, target);
     if (sharing) return sharing;
-    bool along_memory = fold->axes >> (fold->shape.rank - 1) & 1, cuda = target->dialect == WF_DIALECT_CUDA;
+    bool cuda = target->dialect == WF_DIALECT_CUDA;
     struct block_sizes block = cuda ? gpu_blocks : cpu_blocks;
     int64_t blocks = along_memory ? fold->rows : wf_div_up(fold->rows, block.abreast);
     int64_t wanted =

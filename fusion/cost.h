@@ -11,8 +11,9 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t
 /* The terms of a reduction that is short enough to be spelt out wherever it is read; 0 for any other node. */
 int64_t wf_terms_if_short(const wf_node *node);
 
-/* Into how many partial results to split each row, so that the whole device has work; 0 for no split. */
-int64_t wf_reduction_chunks(const wf_fold *fold, const wf_target *target);
+/* Into how many partial results to split each row, so that the whole device has work; 0 for no split.
+ * `along_memory` says that the rows run that way. */
+int64_t wf_reduction_chunks(const wf_fold *fold, bool along_memory, const wf_target *target);
 
 /* The split, of a reduction down a matrix, that lets it share a kernel with reductions along the matrix's
  * rows; 0 if the matrix does not suit that. */

@@ -5,11 +5,13 @@
 #include "fusion/cost.h"
 #include "fusion/fuse.h"
 #include "fusion/library.h"
+#include "graph/build.h"
 
 /* Few long rows become many partial results, and a second reduction over those. */
 static wf_node *split_reduction(wf_graph *graph, const wf_node *whole, const wf_target *target) {
     wf_fold fold = wf_fold_of(whole);
-    int64_t chunks = fold.chunks ? 0 : wf_reduction_chunks(&fold, target);
+    bool along_memory = fold.rows == 1 || whole->as.reduce.axes >> wf_fastest_axis(whole->operands[0]) & 1;
+    int64_t chunks = fold.chunks ? 0 : wf_reduction_chunks(&fold, along_memory, target);
     if (!chunks) return wf_node_intern(graph, whole);
 
     wf_node partial = *whole, total = *whole;
@@ -26,6 +28,7 @@ wf_node *wf_prepare_node(wf_graph *graph, const wf_node *model, const wf_target 
     case WF_OP_REDUCE: return split_reduction(graph, model, target);
     case WF_OP_SCATTER: return wf_prepare_scatter(graph, model, target);
     case WF_OP_SCAN: return wf_prepare_scan(graph, model, target);
+    case WF_OP_AFFINE: return wf_prepare_view(graph, model, target);
     case WF_OP_ARGSORT: return wf_prepare_argsort(graph, model, target);
     case WF_OP_MATMUL: return wf_prepare_matmul(graph, model, target);
     case WF_OP_ATTENTION: return wf_prepare_attention(graph, model, target);

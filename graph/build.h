@@ -73,6 +73,10 @@ wf_node *wf_settle(wf_node *x);
 /* The type of a real result: a float type itself, and otherwise f32. */
 static inline wf_dtype wf_real_dtype(wf_dtype dtype) { return wf_is_float(dtype) ? dtype : WF_F32; }
 
+static inline wf_dtype wf_unsigned_like(wf_dtype dtype) {
+    return WF_U8 + __builtin_ctz((unsigned)wf_dtype_size(dtype));
+}
+
 /* x in the type in which real arithmetic on it is done, and a result back in x's real type. */
 wf_node *wf_widen(wf_node *x);
 wf_node *wf_narrow(wf_node *result, const wf_node *x);
@@ -113,6 +117,9 @@ wf_node *wf_make_concat(int32_t count, wf_node **parts, int32_t axis);
 
 /* Broadcasts x over the axes of `shape` that are in the mask. The others are x's own, in order. */
 wf_node *wf_spread(wf_node *x, const wf_shape *shape, uint32_t axes);
+
+/* The axis along which x most likely runs through memory, judging by the views and the input under it. */
+int32_t wf_fastest_axis(const wf_node *x);
 
 /* Takes an axis out of the order and puts it back at `to`. */
 wf_node *wf_move_axis(wf_node *x, int32_t from, int32_t to);

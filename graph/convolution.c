@@ -118,6 +118,17 @@ static wf_node *filter_gradient(wf_node *x, const wf_node *weight, wf_node *g, c
     return offer(wf_make_reshape(wf_total(partial, 1), &weight->shape), WF_JOB_FILTER_GRADIENT, g, x, layout);
 }
 
+/* With a group for each channel nothing is shared but the windows, so the work follows x through memory. */
+static wf_node *spell_channels_last(wf_node *windows, wf_node *filters, const wf_shape *shape) {
+    int32_t last = shape->rank - 1;
+    wf_node *columns = wf_make_reshape(
+        wf_move_axis(windows, 1, last),
+        WF_SHAPE(wf_shape_extent(shape, ~2u), filters->shape.dims[0], filters->shape.dims[2], 1));
+    wf_shape moved = *shape;
+    for (int axis = 1; axis <= last; axis++) moved.dims[axis] = shape->dims[axis == last ? 1 : axis + 1];
+    return wf_move_axis(wf_make_reshape(wf_matmul(filters, columns), &moved), last, 1);
+}
+
 static wf_node *spell(wf_node *x, wf_node *weight, const geometry *layout) {
     wf_node *windows = windows_of(x, layout, 0);
     if (!windows || !weight) return NULL;
@@ -125,6 +136,8 @@ static wf_node *spell(wf_node *x, wf_node *weight, const geometry *layout) {
     shape.dims[1] = weight->shape.dims[0];
     wf_node *filters = wf_make_reshape(weight, WF_SHAPE(layout->groups, shape.dims[1] / layout->groups,
                                                         wf_shape_extent(&weight->shape, ~1u)));
+    if (filters && layout->groups > 1 && weight->shape.dims[1] == 1 && wf_fastest_axis(x) == 1)
+        return spell_channels_last(windows, filters, &shape);
     return wf_make_reshape(wf_matmul(filters, as_columns(windows, layout)), &shape);
 }
 

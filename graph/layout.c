@@ -2,6 +2,8 @@
  *
  * No AFFINE reads an AFFINE, and no RESHAPE a RESHAPE. Adding or dropping axes of length 1 is an AFFINE,
  * so that it composes with its neighbours. An AFFINE axis that does not move has step 0 and axis 0. */
+#include <inttypes.h>
+
 #include "base/integer.h"
 #include "graph/build.h"
 
@@ -162,4 +164,39 @@ wf_node *wf_make_concat(int32_t count, wf_node **parts, int32_t axis) {
         }
     }
     return parts[0];
+}
+
+/* The first operand that is neither a number nor a broadcast, if there is one. */
+static const wf_node *full_operand(const wf_node *node) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->op != WF_OP_LITERAL && !wf_is_broadcast(node->operands[i]))
+            return node->operands[i];
+    return NULL;
+}
+
+/* How far apart neighbours along the axis lie; 0 if they are one element. */
+static int64_t likely_stride(const wf_node *x, int32_t axis) {
+    enum { DEEPEST = 16 };
+    int64_t step = 1;
+    for (int depth = 0; depth < DEEPEST && step; depth++) {
+        if (x->op == WF_OP_AFFINE) {
+            step *= x->as.affine.step[axis];
+            axis = x->as.affine.axis[axis];
+            x = x->operands[0];
+        } else if (wf_ops[x->op].op_class == WF_CLASS_ELEMENTWISE && full_operand(x)) {
+            x = full_operand(x);
+        }
+    }
+    return imaxabs(step * (x->op == WF_OP_INPUT ? x->as.input.strides[axis]
+                                                : wf_shape_extent(&x->shape, ~wf_axis_range(0, axis + 1))));
+}
+
+int32_t wf_fastest_axis(const wf_node *x) {
+    int32_t fastest = x->shape.rank - 1;
+    int64_t least = INT64_MAX;
+    for (int32_t axis = fastest; axis >= 0; axis--) {
+        int64_t stride = x->shape.dims[axis] > 1 ? likely_stride(x, axis) : 0;
+        if (stride && stride < least) least = stride, fastest = axis;
+    }
+    return fastest;
 }

@@ -55,7 +55,7 @@ typedef struct wf_job {
 
     /* The planner alone sets the rest. */
     int32_t rank, dims[3][2 + WF_MOST_SLIDING]; /* of a convolution's result, image and filters */
-    int32_t interleaved;                        /* an attention's heads lie after its queries */
+    int32_t interleaved;                        /* heads lie after queries, or channels last */
     int32_t causal;
     float scale;
 } wf_job;
@@ -221,5 +221,10 @@ wf_graph *wf_graph_rewrite(const wf_graph *graph, wf_rewriter *rewrite, const vo
 
 /* The same with `node` as its one output, "result", and no inputs. It fails if the node needs one. */
 wf_graph *wf_graph_of_node(const wf_node *node);
+
+static inline bool wf_is_broadcast(const wf_node *node) {
+    return node->op == WF_OP_AFFINE &&
+           wf_shape_count(&node->operands[0]->shape) < wf_shape_count(&node->shape);
+}
 
 #endif

@@ -216,7 +216,9 @@ static void add_tasks(wf_program *program, wf_launch *launch, const wf_routine *
                                           *routine->details ? ", " : "", routine->details)};
     if (!routine->pass) {
         task.bytes = routine->part->bytes;
-        WF_EACH (stop, routine->part->stops) (void)WF_PUSH(arena, task.stops, wf_arena_string(arena, *stop));
+        WF_EACH (stop, routine->part->stops)
+            if (stop == routine->part->stops.items || strcmp(*stop, stop[-1]) != 0)
+                (void)WF_PUSH(arena, task.stops, wf_arena_string(arena, *stop));
     }
     WF_EACH (node, routine->part->nodes) (void)WF_PUSH(arena, task.nodes, *node);
     (void)WF_PUSH(arena, launch->tasks, task);

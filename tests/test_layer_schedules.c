@@ -95,6 +95,22 @@ SCHEDULE_TEST(conv_schedules, convolutions) {
     trial_check(t, device);
 }
 
+KERNEL_TEST(conv_schedules, depthwise_is_the_same_with_channels_last) {
+    trial *t = trial_new_large(0);
+    for (int64_t multiple = 1; multiple <= 2; multiple++) {
+        wf_node *x =
+            wf_permute(small(t, multiple == 1 ? WF_F16 : WF_F32, DIMS(2, 9, 7, 6)), AXES(0, 3, 1, 2));
+        wf_node *w = small(t, x->dtype, DIMS(6 * multiple, 1, 3, 2));
+        wf_node *images[] = {wf_abs(x), wf_reshape(wf_abs(wf_reshape(x, DIMS(-1))), 4, wf_node_shape(x))};
+        for (int i = 0; i < 2; i++)
+            images[i] =
+                wf_conv(images[i], w, NULL, 2, (int64_t[]){multiple, 1}, (int64_t[]){1, 1, 0, 2}, NULL, 6);
+        cr_assert_neq(images[0], images[1], "%s", wf_last_error());
+        EXPECT_OUTPUT(t, wf_eq(images[0], images[1]), 1);
+    }
+    trial_check(t, device);
+}
+
 KERNEL_TEST(conv_schedules, signals_pools_and_norms) {
     trial *t = trial_new_large(0);
     wf_node *signal = small(t, WF_F32, DIMS(2, 5, 131)), *image = small(t, WF_F32, DIMS(2, 6, 13, 9));

@@ -1,4 +1,5 @@
 /* Scans, at sizes around the edges of a thread's, a warp's and a block's tiles, and of chunks. */
+#include "runtime/device.h"
 #include "tests/support/trial.h"
 
 typedef struct scan_case {
@@ -23,7 +24,23 @@ SCHEDULE_TEST(scan, along_rows) {
         {WF_F32, {9, 516, 1}, MISALIGNED},   {WF_I64, {3, 2048, 1}, PACKED},
         {WF_F32, {3, 4100, 1}, PACKED},      {WF_F32, {1, 40003, 1}, PACKED},
         {WF_I32, {2, 9001, 1}, EVERY_OTHER}, {WF_F32, {1, 300, 5}, COLUMN_MAJOR}};
+    device->target.launch_ns = 0; /* or else the short rows are spelt out */
     check_sums(device, WF_COUNT(cases), cases);
+}
+
+KERNEL_TEST(scan, short_rows_share_a_kernel_on_a_gpu) {
+    static const scan_case cases[] = {
+        {WF_F32, {37, 9, 1}, PACKED}, {WF_I8, {300, 2, 1}, REVERSED}, {WF_F64, {3, 16, 1}, PACKED}};
+    for (const scan_case *c = cases; c < cases + WF_COUNT(cases); c++) {
+        trial *t = trial_new(0);
+        t->most_kernels = device->target.dialect == WF_DIALECT_CUDA;
+        wf_node *sums = wf_cumsum(trial_input_in(t, c->order, c->dtype, WHOLE(-2, 3), 3, c->dims), 1);
+        wf_node *rest = wf_sub(wf_slice(sums, 1, -1, INT64_MAX, 1), sums);
+        wf_node *factors = wf_clip(wf_add(rest, wf_slice(sums, 1, 1, 2, 1)), WEAK_INT(-2), WEAK_INT(2));
+        trial_output(t, wf_add(wf_cumprod(factors, 1), wf_cumsum(rest, 1)), EXACT, "%s",
+                     trial_type_of(t, sums));
+        trial_check(t, device);
+    }
 }
 
 SCHEDULE_TEST(scan, across_rows) {

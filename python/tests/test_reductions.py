@@ -120,3 +120,15 @@ def by_hand(x):
 @pytest.mark.parametrize("function", [weft.softmax, weft.layer_norm, weft.rms_norm, by_hand])
 def test_dependent_row_reductions_are_one_kernel(real_device, function):
     assert weft.jit(function, device=real_device).explain(sample((512, 300), "float32")).kernels == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.uint64])
+@pytest.mark.parametrize(("shape", "axis"), [((1_100_003,), 0), ((9, 20_001, 7), 1)])
+def test_first_extreme_along_a_long_axis_of_wide_numbers(device, dtype, shape, axis):
+    find = weft.jit(lambda x: [weft.argmax(x, axis=axis), weft.argmin(x, axis=axis)], device=device)
+    tied = np.random.default_rng(0).integers(1, shape[axis] // 4, shape).astype(dtype)
+    low, high = (-np.inf, np.inf) if dtype == np.float64 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    last = tied.copy()
+    np.moveaxis(last, axis, 0)[-1] = np.nan if dtype == np.float64 else high
+    for x in (tied, last, np.full(shape, low, dtype), np.full(shape, high, dtype)):
+        np.testing.assert_array_equal([np.asarray(found) for found in find(x)], [x.argmax(axis), x.argmin(axis)])
