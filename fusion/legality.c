@@ -2,6 +2,7 @@
 
 #include "fusion/anchor.h"
 #include "fusion/cost.h"
+#include "fusion/strided.h"
 
 /* Views that the simplifier cannot undo may double an index's size, and each pad or concat its uses. */
 enum { MAX_INDEX_SIZE = 160, MAX_USES = 64, MAX_REDUCED_PIECES = 6 };
@@ -74,6 +75,7 @@ const char *wf_obstacle_to_inlining(const wf_grouping *grouping, const wf_node *
     const wf_group *group = wf_group_find(use->group);
     wf_op_class op_class = wf_ops[node->op].op_class;
     if (wf_update_base(grouping, node) >= 0) return "it updates part of a tensor";
+    if (wf_is_copy(node)) return "its reader needs it in this layout";
     if (node->operand_count > 1 && group->buffers + node->operand_count > WF_MAX_GROUP_BUFFERS)
         return "its reader has reached the limit on parameters";
     if (op_class == WF_CLASS_VIEW) return obstacle_to_view(grouping, node, use);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "fusion/strided.h"
 #include "fusion/variables.h"
 
 enum { PENDING = -1 };
@@ -194,6 +195,7 @@ static wf_value lower_elementwise(lowering *lowering, const wf_node *node, const
         pending |= instruction.operands[i] == PENDING;
     }
     if (pending) return PENDING;
+    if (wf_is_copy(node)) return instruction.operands[0];
     return (lowering->grouping->nodes[node->id].adds_bias ? add_bias : append)(lowering, instruction);
 }
 

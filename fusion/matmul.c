@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "fusion/anchor.h"
+#include "fusion/windows.h"
 #include "graph/build.h"
 
 enum {
@@ -22,24 +23,6 @@ static sizes sizes_of(const wf_node *matmul) {
     return (sizes){dims[0], dims[1], dims[2], matmul->operands[0]->shape.dims[2]};
 }
 
-/* Whether two of the view's axes move along one axis of its operand. */
-static bool has_windows(const wf_node *view) {
-    uint32_t moved = 0;
-    for (int axis = 0; axis < view->shape.rank; axis++) {
-        if (!view->as.affine.step[axis] || view->shape.dims[axis] == 1) continue;
-        if (moved >> view->as.affine.axis[axis] & 1) return true;
-        moved |= 1u << view->as.affine.axis[axis];
-    }
-    return false;
-}
-
-/* A convolution's operand, which would be many times larger as a buffer. */
-static bool is_windowed(const wf_node *node) {
-    for (; node->op == WF_OP_RESHAPE || node->op == WF_OP_AFFINE; node = node->operands[0])
-        if (node->op == WF_OP_AFFINE && has_windows(node)) return true;
-    return false;
-}
-
 /* A library must be faster by more than the launches and the traffic that fusion saves. */
 static bool is_large(sizes size, wf_dtype dtype) {
     double each = (double)size.m * (double)size.n * (double)size.k;
@@ -50,7 +33,7 @@ static bool is_large(sizes size, wf_dtype dtype) {
 /* Without tensor cores, windows that are each used so often are worth storing for a library. */
 static bool suits_library(const wf_node *operand, int64_t uses) {
     double size = (double)wf_shape_count(&operand->shape);
-    return !is_windowed(operand) ||
+    return !wf_is_windowed(operand) ||
            (!wf_is_half(operand->dtype) && uses >= 128 && size * (double)uses >= 0x1.8p29 && size <= 0x1p27);
 }
 
@@ -106,6 +89,9 @@ static wf_node *as_reduction(wf_graph *graph, const wf_node *model, const wf_tar
 wf_node *wf_prepare_matmul(wf_graph *graph, const wf_node *model, const wf_target *target) {
     if (is_better_reduced(sizes_of(model))) return as_reduction(graph, model, target);
     wf_node product = *model;
+    if (target->dialect == WF_DIALECT_C && wf_is_windowed(model->operands[1]) &&
+        !(product.operands[0] = wf_prepare_filters(model->operands[0])))
+        return NULL;
     for (int i = 0; i < 2 && wf_matmul_is_for_library(model, target); i++)
         if (!(product.operands[i] =
                   wf_as_strided(model->operands[i], wf_is_matrix_layout, (int64_t[WF_MAX_RANK]){0})))

@@ -5,6 +5,7 @@
 #include "fusion/cost.h"
 #include "fusion/fuse.h"
 #include "fusion/library.h"
+#include "fusion/windows.h"
 #include "graph/build.h"
 
 /* Few long rows become many partial results, and a second reduction over those. */
@@ -25,10 +26,12 @@ static wf_node *split_reduction(wf_graph *graph, const wf_node *whole, const wf_
 
 wf_node *wf_prepare_node(wf_graph *graph, const wf_node *model, const wf_target *target) {
     switch (model->op) {
+    case WF_OP_AFFINE:
+        return target->dialect == WF_DIALECT_C ? wf_prepare_windows(graph, model)
+                                               : wf_prepare_view(graph, model, target);
     case WF_OP_REDUCE: return split_reduction(graph, model, target);
     case WF_OP_SCATTER: return wf_prepare_scatter(graph, model, target);
     case WF_OP_SCAN: return wf_prepare_scan(graph, model, target);
-    case WF_OP_AFFINE: return wf_prepare_view(graph, model, target);
     case WF_OP_ARGSORT: return wf_prepare_argsort(graph, model, target);
     case WF_OP_MATMUL: return wf_prepare_matmul(graph, model, target);
     case WF_OP_ATTENTION: return wf_prepare_attention(graph, model, target);

@@ -48,6 +48,13 @@ static void find_strides(void *context) {
     probe->strided = wf_strides_of(offset, probe->node->shape.rank, at, probe->strides);
 }
 
+/* A cast that changes nothing, but is no view. */
+wf_node *wf_make_copy(wf_node *x) {
+    if (!x) return NULL;
+    wf_node copy = wf_model(WF_OP_CAST, x->dtype, &x->shape, 1, &x);
+    return wf_node_intern(x->graph, &copy);
+}
+
 wf_node *wf_as_strided(wf_node *operand, wf_layout_test *passes, int64_t strides[WF_MAX_RANK]) {
     if (!operand) return NULL;
     probe probe = {operand, .strides = strides};
@@ -56,7 +63,5 @@ wf_node *wf_as_strided(wf_node *operand, wf_layout_test *passes, int64_t strides
     if (status) return NULL;
     if (probe.strided && passes(&operand->shape, strides)) return operand;
     memset(strides, 0, WF_MAX_RANK * sizeof *strides);
-    /* A cast that changes nothing, but is no view. */
-    wf_node copy = wf_model(WF_OP_CAST, operand->dtype, &operand->shape, 1, &operand);
-    return wf_node_intern(operand->graph, &copy);
+    return wf_make_copy(operand);
 }

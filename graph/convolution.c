@@ -15,6 +15,7 @@ enum { FIRST_SPATIAL = 2, MOST_SPATIAL = WF_MOST_SLIDING, MOST_AXES = FIRST_SPAT
 /* The arrays are by axis of the tensor. */
 typedef struct geometry {
     int32_t rank;
+    bool mirrored; /* windows run backwards. That leaves the weights in order, and an image's rows too. */
     int64_t groups;
     int64_t window[MOST_AXES], stride[MOST_AXES], dilation[MOST_AXES], before[MOST_AXES], after[MOST_AXES];
 } geometry;
@@ -56,8 +57,10 @@ static wf_node *windows_of(wf_node *x, const geometry *layout, double fill) {
     if (!x) return NULL;
     x = wf_surround(x, layout->before, layout->after, NULL,
                     wf_make_full(x->graph, x->dtype, &(wf_shape){0}, fill));
-    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++)
+    for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++) {
         x = wf_windows(x, axis, layout->window[axis], layout->stride[axis], layout->dilation[axis]);
+        if (layout->mirrored) x = wf_flip(x, -1);
+    }
     return x;
 }
 
@@ -151,12 +154,12 @@ static wf_node *with_channels_swapped(wf_node *weight, int64_t groups) {
     return wf_make_reshape(wf_transpose(wf_make_reshape(weight, &split), 1, 2), &swapped);
 }
 
-/* A plain convolution of x with zeros between its elements, by the weights mirrored. */
+/* A plain convolution of x with zeros between its elements, and mirrored. */
 static wf_node *spell_spread_out(wf_node *x, wf_node *weight, const geometry *layout) {
     geometry plain = *layout;
+    plain.mirrored = true;
     int64_t before[MOST_AXES] = {0}, after[MOST_AXES] = {0};
     for (int axis = FIRST_SPATIAL; axis < layout->rank; axis++) {
-        weight = wf_flip(weight, axis);
         before[axis] = reach(layout, axis) - layout->before[axis];
         after[axis] = reach(layout, axis) - layout->after[axis];
         plain.before[axis] = plain.after[axis] = 0;
@@ -172,6 +175,7 @@ static wf_node *spell_spread_out(wf_node *x, wf_node *weight, const geometry *la
 static wf_node *add_phases(wf_node *y, wf_node *x, wf_node *weight, const geometry *layout,
                            const wf_shape *shape, uint32_t longer) {
     geometry plain = *layout;
+    plain.mirrored = true;
     int32_t spatial = layout->rank - FIRST_SPATIAL;
     int64_t before[MOST_AXES] = {0}, after[MOST_AXES] = {0}, starts[WF_MAX_RANK] = {0};
     wf_shape filters = weight->shape, phased = {1 + 2 * spatial, {y->shape.dims[0]}};
@@ -185,7 +189,7 @@ static wf_node *add_phases(wf_node *y, wf_node *x, wf_node *weight, const geomet
         if (!phases || !taps || end <= low) return y;
 
         weight = wf_slice(weight, axis, first, first + phases + (taps - 1) * stride, 1);
-        weight = wf_flip(wf_windows(weight, axis, taps, 1, stride), -1);
+        weight = wf_windows(weight, axis, taps, 1, stride);
         filters.dims[0] *= phased.dims[1 + i] = phases;
         filters.dims[axis] = plain.window[axis] = taps;
         before[axis] = taps - 1 - low;

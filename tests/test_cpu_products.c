@@ -78,6 +78,46 @@ CPU_TEST(computed_operands_and_other_types) {
     CHECK_PRODUCTS(WF_I32, false, cases);
 }
 
+/* One first factor makes a batch of narrow products into one. */
+CPU_TEST(joined_batches) {
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < 3; i++) {
+        wf_dtype dtype = i == 1 ? WF_BF16 : WF_F32;
+        wf_node *a = trial_input(t, dtype, WHOLE(-2, 2), DIMS(19, 22));
+        wf_node *y = wf_matmul(a, matrices(t, dtype, i == 2, 23, 22, i ? 13 : 3));
+        trial_output(t, wf_mul(y, trial_input(t, dtype, WHOLE(-2, 2), DIMS(23, 19, 1))), EXACT, "case %d", i);
+    }
+    trial_check(t, device);
+}
+
+/* Images whose rows fill a tile's exactly, are narrow, or are not contiguous and so are copied first. */
+CPU_TEST(windows) {
+    static const struct {
+        wf_dtype dtype;
+        layout order;
+        int64_t samples, channels, groups, filters, height, width, window, stride;
+    } cases[] = {{WF_F64, PACKED, 1, 3, 1, 35, 11, 28, 5, 2},
+                 {WF_BF16, PACKED, 5, 30, 1, 18, 7, 7, 3, 1},
+                 {WF_F32, COLUMN_MAJOR, 2, 6, 2, 36, 9, 20, 3, 2},
+                 {WF_F16, EVERY_OTHER, 2, 5, 5, 5, 6, 37, 3, 1}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(cases); i++) {
+        __typeof__(*cases) c = cases[i];
+        wf_node *operands[] = {
+            trial_input_in(t, c.order, c.dtype, WHOLE(-1, 1), DIMS(c.samples, c.channels, c.height, c.width)),
+            trial_input(t, c.dtype, WHOLE(-1, 1),
+                        DIMS(c.filters, c.channels / c.groups, c.window, c.window))};
+        int64_t margin = c.window / 2;
+        wf_node *y = wf_conv(operands[0], operands[1], NULL, 2, (int64_t[]){c.stride, c.stride},
+                             (int64_t[]){margin, margin, margin, margin}, NULL, c.groups);
+        wf_node *cotangent = trial_input(t, c.dtype, WHOLE(-1, 1), 4, wf_node_shape(y)), *gradients[2];
+        cr_assert_eq(wf_vjp(1, &y, &cotangent, 2, operands, gradients), WF_OK);
+        trial_output(t, y, EXACT, "case %d", i);
+        for (int j = 0; j < 2; j++) trial_output(t, gradients[j], EXACT, "case %d, gradient %d", i, j);
+    }
+    trial_check(t, device);
+}
+
 /* Heads wider than a tile take several chunks for their scores, and several units for their values. */
 CPU_TEST(attention_tiles) {
     static const struct {

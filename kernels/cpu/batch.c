@@ -198,7 +198,11 @@ bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const
         load->index->is.has_value || load->guard->is.has_value)
         return false;
     wf_bind_indices(emitter, value, NULL);
-    if (!loads_stretch(emitter, value, &run, &lanes)) return false;
+    if (!loads_stretch(emitter, value, &run, &lanes)) {
+        /* Even with no guard, whole registers beat a loop with a tail. */
+        if (!in_memory(emitter, value) || !is_straight(emitter, emitter->values[value].index, &run))
+            return false;
+    }
     const char *array = print_stretch(emitter, value, load->dtype == dtype ? to : NULL, &run, lanes);
     if (load->dtype != dtype) print_widening(emitter, value, to, array);
     return true;

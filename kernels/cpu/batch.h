@@ -15,8 +15,8 @@ void wf_cpu_print_batch(wf_emitter *emitter, wf_value value);
 /* A pointer to a printed value's lanes, in its register type. It makes a copy only if it has to. */
 const char *wf_cpu_array_of(wf_emitter *emitter, wf_value value);
 
-/* Prints a guarded load that has or computes in that type straight into a tile at `to`, which may be overrun
- * by up to a line of zeros. False, with nothing printed, if the value is anything else. */
+/* Prints a guarded or contiguous load that has or computes in that type straight into a tile at `to`, which
+ * may be overrun by up to a line of zeros. False, with nothing printed, if the value is anything else. */
 bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const char *to);
 
 #endif

@@ -16,6 +16,7 @@ extern const char wf_source_cpu_pairs_h[];
 enum {
     FEW_COLUMNS = 8,
     FEW_ROWS = 16,
+    WIDEST_JOINED = 6, /* lines */
     LEAST_DOT_DEPTH = 32,
     LEAST_PAIRED_ROWS = 6,
     LEAST_TILE_PRODUCTS = 1 << 18,
@@ -38,6 +39,27 @@ typedef struct product {
     int64_t batch, m, n, k;
     int64_t rows, columns, depth; /* of a tile and a chunk */
 } product;
+
+/* A batch of narrow products with one first factor, as a convolution of small images is, makes one wide one.
+ * That fills vectors, and fetches the factor less often. */
+static void join_batch(wf_indices *pool, wf_part *part) {
+    wf_space *first = &part->operands[0], *joined[] = {&part->operands[1], &part->result};
+    int64_t batch = part->result.shape.dims[0], n = part->result.shape.dims[2];
+    if (batch == 1 || n > WIDEST_JOINED * wf_line_length(part) || part->result.shape.dims[1] <= FEW_ROWS ||
+        part->code.items[first->value].marks & first->at[0]->is.marks)
+        return;
+    for (int i = 0; i < WF_COUNT(joined); i++) {
+        wf_space *space = joined[i];
+        wf_index column =
+            wf_index_variable(pool, "joined", batch * n, space->at[0]->is.marks | space->at[2]->is.marks);
+        wf_part_substitute(pool, part, space->at[0], wf_index_div(pool, column, n));
+        wf_part_substitute(pool, part, space->at[2], wf_index_mod(pool, column, n));
+        space->at[0] = wf_index_constant(pool, 0);
+        space->at[2] = column;
+        space->shape.dims[0] = 1;
+        space->shape.dims[2] = batch * n;
+    }
+}
 
 static product orient(const wf_part *part) {
     const wf_space *a = &part->operands[0], *b = &part->operands[1], *result = &part->result;
@@ -111,9 +133,7 @@ static void choose_tiles(product *product, const wf_target *target) {
     depth = wf_least(depth, wf_most(longest_chunk(product) / line, 1) * line);
     depth =
         wf_fit_to_runs(part, product->left.along, share_of(product->k, wf_div_up(product->k, depth), line));
-    product->depth = wf_runs_along_rows(part, product->right.along, product->right.across)
-                         ? wf_fit_to_runs(part, product->right.along, depth)
-                         : depth;
+    product->depth = wf_fit_to_runs(part, product->right.along, depth);
 }
 
 static wf_tile fetch(wf_routine *routine, const factor *factor, wf_span rows, wf_span columns,
@@ -159,6 +179,7 @@ static void print_chunks(wf_routine *routine, const product *product, wf_tile su
 void wf_schedule_cpu_matmul(wf_codegen *codegen, wf_part *part) {
     static const char *const forms[] = {[PANELS] = "panels", [STREAM] = "streamed", [DOTS] = "dot products"};
     wf_indices *pool = codegen->pool;
+    join_batch(pool, part);
     product product = orient(part);
     choose_tiles(&product, codegen->target);
     int64_t down = wf_div_up(product.m, product.rows), across = wf_div_up(product.n, product.columns);

@@ -13,6 +13,7 @@ extern const char wf_source_cpu_tiles_h[];
 enum {
     PAGE_BYTES = 4096,
     SHORTEST_RUN = 4,
+    WIDEST_WINDOW = 7,
     TALLEST_BLOCK = 6,
     EMITTER_ELEMENTS = 4096, /* tiles take most of the stack */
 };
@@ -26,10 +27,14 @@ int64_t wf_line_length(const wf_part *part) { return WF_LINE_BYTES / wf_dtype_si
 
 static int64_t extent_of(wf_index variable) { return variable->is.high + 1; }
 
+static bool comes_in_multiples(wf_span span, int64_t multiple) {
+    return span.size % multiple == 0 && extent_of(span.variable) % multiple == 0 && !span.ends_early;
+}
+
 int64_t wf_fit_to_runs(const wf_part *part, wf_index variable, int64_t wanted) {
     int64_t run = wf_part_run_length(part, variable), line = wf_line_length(part);
     if (wanted >= extent_of(variable)) return extent_of(variable);
-    if (run == extent_of(variable) || run < SHORTEST_RUN) return wanted;
+    if (run == extent_of(variable) || run == 1) return wanted;
     int64_t whole_lines = run * line / wf_gcd(run, line);
     if (whole_lines <= wanted) return wanted / whole_lines * whole_lines;
     if (run <= wanted) return wanted / run * run;
@@ -53,10 +58,16 @@ wf_span wf_span_of(wf_span span, wf_index variable) {
     return span;
 }
 
-/* Roughly how much of the traffic would move in vectors, with lanes along the variable. */
+/* Roughly how much of the traffic would move in vectors, with lanes along the variable. Taking every other
+ * element of a vector is half as good. */
 static int64_t merit_of_lanes(const wf_part *part, wf_index variable, uint64_t marks) {
-    int64_t run = wf_within(wf_part_run_length(part, variable), SHORTEST_RUN, wf_line_length(part));
-    return run * (1 + 2 * wf_streams_along(part, variable, marks).count);
+    int64_t merit = 1;
+    WF_EACH (access, part->code) {
+        if (!wf_touches_memory(access) || (access->marks & marks) != marks) continue;
+        int64_t stride = imaxabs(wf_stride_along(access->index, variable));
+        merit += stride == 1 ? 2 : stride == 2;
+    }
+    return merit * wf_within(wf_part_run_length(part, variable), SHORTEST_RUN, wf_line_length(part));
 }
 
 bool wf_runs_along_rows(const wf_part *part, wf_index rows, wf_index columns) {
@@ -96,7 +107,7 @@ static void require_tiles(wf_routine *routine) {
 }
 
 /* A pitch of an odd number of lines spreads a column over all of a cache's sets. The spare rows are for whole
- * blocks of products, and for loads that overrun. */
+ * blocks of products. */
 static wf_tile declare_tile(wf_routine *routine, const char *stem, wf_dtype dtype, wf_span rows,
                             wf_span columns) {
     int64_t line = WF_LINE_BYTES / wf_dtype_size(dtype), lines = wf_div_up(columns.size, line);
@@ -146,12 +157,25 @@ static wf_index open_steps(wf_routine *routine, const char *stem, wf_span span, 
     return position;
 }
 
+/* Rows that differ only by a window's last axis go together, unrolled. They share most of the work of finding
+ * a strip, and their guards across lanes become constants. */
+static int64_t rows_together(const wf_part *part, wf_span rows) {
+    int64_t run = wf_part_run_length(part, rows.variable);
+    return run <= WIDEST_WINDOW && run < extent_of(rows.variable) && comes_in_multiples(rows, run) ? run : 1;
+}
+
 static sweep open_sweep(wf_routine *routine, wf_tile tile) {
     wf_indices *pool = routine->pool;
     wf_emitter *emitter = wf_emitter_new(routine, lanes_along(routine->part, tile.columns), 1);
     int32_t indent = routine->indent;
-    wf_index row = open_steps(routine, "row", tile.rows, 1);
+    int64_t together = rows_together(routine->part, tile.rows);
+    wf_index row = open_steps(routine, "row", tile.rows, together);
     wf_index first = open_steps(routine, "strip", tile.columns, emitter->lanes);
+    if (together > 1) {
+        const char *tap = wf_fresh_name(routine, "tap");
+        wf_open(routine, "UNROLLED(%s, %" PRId64 ")", tap, together);
+        row = wf_index_add(pool, row, wf_index_variable(pool, tap, together, 0));
+    }
     if (emitter->lanes == tile.columns.size) {
         emitter->lane_count = tile.columns.count;
     } else if (tile.columns.size % emitter->lanes || extent_of(tile.columns.variable) % emitter->lanes ||
@@ -177,7 +201,12 @@ static void close_sweep(const sweep *sweep) {
 /* Gives a tile of sums or of bf16, which runs the way that the value's buffers do. */
 static wf_tile evaluate(wf_routine *routine, wf_value value, wf_dtype dtype, wf_span rows, wf_span columns) {
     bool turned = wf_runs_along_rows(routine->part, rows.variable, columns.variable);
-    wf_tile tile = declare_tile(routine, "tile", dtype, turned ? columns : rows, turned ? rows : columns);
+    wf_span along = turned ? rows : columns, roomy = along;
+    /* A strip's last register must not run into the next row, which may be there already. */
+    int64_t lanes = lanes_along(routine->part, along), line = WF_LINE_BYTES / wf_dtype_size(dtype);
+    roomy.size = (along.size - 1) / lanes * lanes + wf_round_up((along.size - 1) % lanes + 1, line);
+    wf_tile tile = declare_tile(routine, "tile", dtype, turned ? columns : rows, roomy);
+    tile.columns = along;
     sweep sweep = open_sweep(routine, tile);
     if (!wf_cpu_load_into(sweep.emitter, value, dtype, sweep.start)) {
         wf_emit(sweep.emitter, &value, 1);
@@ -212,10 +241,6 @@ static wf_tile copy(wf_routine *routine, wf_tile from) {
             wf_dtype_name(from.dtype), to.at, to.row_stride, from.at,
             straight ? from.row_stride : from.column_stride, from.rows.count, from.columns.count);
     return to;
-}
-
-static bool comes_in_multiples(wf_span span, int64_t multiple) {
-    return span.size % multiple == 0 && extent_of(span.variable) % multiple == 0 && !span.ends_early;
 }
 
 static bool has_whole_lines(const wf_part *part, wf_span span) {
