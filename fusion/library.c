@@ -96,8 +96,7 @@ static wf_node *take_convolution(const wf_node *offer, const wf_target *target) 
     if (!(target->library & WF_LIBRARY_CONVOLUTION) || !measure_convolution(offer, &job) ||
         !convolution_gains(&job, offer->dtype, target))
         return offer->operands[0];
-    job.interleaved = offer->dtype != WF_F32 || target->fast_math;
-    int32_t place = job.interleaved ? job.rank - 1 : 1;
+    int32_t place = job.rank - 1;
     wf_node *operands[2];
     for (int i = 0; i < 2; i++) {
         wf_node *x = offer->operands[1 + i];

@@ -106,8 +106,7 @@ static void describe_convolution(describer *self) {
         int64_t dims[WF_MAX_RANK] = {1, 1, 1};
         for (int axis = 0; axis < job->rank; axis++)
             dims[axis + (axis >= 2) * (rank - job->rank)] = job->dims[which][axis];
-        wf_library_tensor tensor =
-            packed(self->routine->part->anchor->dtype, rank, dims, job->interleaved ? rank - 1 : 1);
+        wf_library_tensor tensor = packed(self->routine->part->anchor->dtype, rank, dims, rank - 1);
         add_tensor(self, &tensor, flat_access(self, which == job->kind ? -1 : which - (which > job->kind)));
     }
 }

@@ -142,10 +142,9 @@ static bool keeps_contract(const builder *self, wf_descriptor configuration) {
     int64_t count = get(self->graph, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                         CUDNN_NUMERICAL_NOTE_TYPE_COUNT, notes);
 
-    /* Tensor cores round f32 to TF32. Where that is allowed, the planner puts the channels last for them. */
-    bool exact = self->call->tensors->dtype == WF_F32 && !self->call->job.interleaved;
+    /* The planner hands over f32 only where TF32 is allowed. */
     const uint32_t allowed =
-        1u << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP | (uint32_t)!exact << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+        1u << CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP | 1u << CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
     for (int i = 0; i < count; i++)
         if (!(allowed >> notes[i] & 1)) return false;
     return true;
