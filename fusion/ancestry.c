@@ -19,7 +19,7 @@ static const wf_node *under_views(const wf_node *node) {
     return node;
 }
 
-/* A bias is given, and has one value for each row or each column. */
+/* A bias is given, and has one value for each row or each column, or for each filter. */
 static bool adds_bias(const wf_grouping *grouping, const wf_node *node) {
     const wf_node *product = grouping->nodes[node->id].product;
     if (node->op != WF_OP_ADD || !wf_is_half(node->dtype) || !product || !grouping->target->fuse)
@@ -29,9 +29,10 @@ static bool adds_bias(const wf_grouping *grouping, const wf_node *node) {
             grouping->nodes[node->operands[i]->id].product != product)
             continue;
         const wf_node *bias = under_views(node->operands[!i]);
-        int64_t count = wf_shape_count(&bias->shape);
-        return (bias->op == WF_OP_INPUT || bias->op == WF_OP_CONSTANT) &&
-               (count == product->shape.dims[1] || count == product->shape.dims[2]) &&
+        const int64_t *dims = product->shape.dims, count = wf_shape_count(&bias->shape);
+        bool fits = product->op == WF_OP_CORRELATE ? dims[0] * dims[1] % count == 0
+                                                   : count == dims[1] || count == dims[2];
+        return (bias->op == WF_OP_INPUT || bias->op == WF_OP_CONSTANT) && fits &&
                wf_anchor_policy_of(product, grouping->target).epilogue;
     }
     return false;
@@ -54,7 +55,7 @@ void wf_trace_ancestry(wf_grouping *grouping) {
             plan->fold = operand->fold;
             latest = node->operands[i]->id;
         }
-        if (node->op == WF_OP_MATMUL) plan->product = node;
+        if (node->op == WF_OP_MATMUL || node->op == WF_OP_CORRELATE) plan->product = node;
         plan->adds_bias = adds_bias(grouping, node);
         plan->depth += wf_ops[node->op].op_class == WF_CLASS_ANCHOR;
         plan->stage += wf_ops[node->op].op_class == WF_CLASS_ANCHOR || node->op == WF_OP_REDUCE;

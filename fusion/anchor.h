@@ -20,8 +20,8 @@ wf_anchor_policy wf_anchor_policy_of(const wf_node *anchor, const wf_target *tar
 typedef wf_anchor_policy wf_policy_rule(const wf_node *anchor, const wf_target *target);
 typedef wf_node *wf_anchor_rewriter(wf_graph *graph, const wf_node *model, const wf_target *target);
 
-wf_policy_rule wf_scatter_policy, wf_scan_policy, wf_argsort_policy, wf_matmul_policy, wf_attention_policy,
-    wf_attention_gradient_policy, wf_library_policy;
+wf_policy_rule wf_scatter_policy, wf_scan_policy, wf_argsort_policy, wf_matmul_policy, wf_correlation_policy,
+    wf_attention_policy, wf_attention_gradient_policy, wf_library_policy;
 wf_anchor_rewriter wf_prepare_scatter, wf_prepare_scan, wf_prepare_argsort, wf_prepare_matmul,
     wf_prepare_attention;
 

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "fusion/attention.h"
 #include "fusion/matmul.h"
+#include "fusion/windows.h"
 #include "graph/build.h"
 #include "graph/offer.h"
 
@@ -93,8 +94,9 @@ static bool convolution_gains(const wf_job *job, wf_dtype dtype, const wf_target
  * between one convolution and the next. */
 static wf_node *take_convolution(const wf_node *offer, const wf_target *target) {
     wf_job job;
-    if (!(target->library & WF_LIBRARY_CONVOLUTION) || !measure_convolution(offer, &job) ||
-        !convolution_gains(&job, offer->dtype, target))
+    if (!measure_convolution(offer, &job)) return offer->operands[0];
+    if (target->dialect == WF_DIALECT_C) return wf_take_few_filters(offer, &job);
+    if (!(target->library & WF_LIBRARY_CONVOLUTION) || !convolution_gains(&job, offer->dtype, target))
         return offer->operands[0];
     int32_t place = job.rank - 1;
     wf_node *operands[2];

@@ -7,6 +7,7 @@
 #include <weft/layers.h>
 
 #include "base/integer.h"
+#include "graph/correlation.h"
 #include "graph/offer.h"
 #include "graph/reduction.h"
 
@@ -15,7 +16,8 @@ enum { FIRST_SPATIAL = 2, MOST_SPATIAL = WF_MOST_SLIDING, MOST_AXES = FIRST_SPAT
 /* The arrays are by axis of the tensor. */
 typedef struct geometry {
     int32_t rank;
-    bool mirrored; /* windows run backwards. That leaves the weights in order, and an image's rows too. */
+    bool mirrored;   /* windows run backwards. That leaves the weights in order, and an image's rows too. */
+    bool correlates; /* where that suits */
     int64_t groups;
     int64_t window[MOST_AXES], stride[MOST_AXES], dilation[MOST_AXES], before[MOST_AXES], after[MOST_AXES];
 } geometry;
@@ -133,6 +135,15 @@ static wf_node *spell_channels_last(wf_node *windows, wf_node *filters, const wf
 }
 
 static wf_node *spell(wf_node *x, wf_node *weight, const geometry *layout) {
+    if (x && weight && layout->correlates) {
+        wf_correlation work = {wf_surround(x, layout->before, layout->after, NULL, wf_whole(x, 0)), weight,
+                               layout->groups, layout->stride + FIRST_SPATIAL,
+                               layout->dilation + FIRST_SPATIAL};
+        for (int axis = FIRST_SPATIAL; layout->mirrored && axis < layout->rank; axis++)
+            work.filters = wf_flip(work.filters, axis);
+        if (!work.image || !work.filters) return NULL;
+        if (wf_suits_correlation(&work)) return wf_make_correlation(&work);
+    }
     wf_node *windows = windows_of(x, layout, 0);
     if (!windows || !weight) return NULL;
     wf_shape shape = wf_shape_part(&windows->shape, wf_axis_range(0, layout->rank));
@@ -232,6 +243,19 @@ static wf_node *spell_transposed(wf_node *x, wf_node *weight, const geometry *la
     for (uint32_t longer = 0; y && longer < 1u << (layout->rank - FIRST_SPATIAL); longer++)
         y = add_phases(y, x, weight, layout, &shape, longer);
     return wf_surround(wf_make_reshape(y, &uncropped), before, after, NULL, wf_whole(x, 0));
+}
+
+wf_node *wf_spell_with_correlations(const wf_job *job, wf_node *x, wf_node *weight) {
+    geometry layout = {job->rank, .correlates = true, .groups = job->groups, .stride = {1, 1}};
+    for (int i = 0, axis = FIRST_SPATIAL; axis < job->rank; i++, axis++) {
+        layout.window[axis] = weight->shape.dims[axis];
+        layout.stride[axis] = job->stride[i];
+        layout.dilation[axis] = job->dilation[i];
+        layout.before[axis] = job->before[i];
+        layout.after[axis] = (job->dims[WF_RESULT][axis] - 1) * layout.stride[axis] + reach(&layout, axis) +
+                             1 - layout.before[axis] - job->dims[WF_IMAGE][axis];
+    }
+    return (job->kind == WF_JOB_CONVOLUTION ? spell : spell_transposed)(x, weight, &layout);
 }
 
 static wf_derivative derive_convolution, derive_transposed;

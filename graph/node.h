@@ -60,6 +60,11 @@ typedef struct wf_job {
     float scale;
 } wf_job;
 
+/* How windows move along an axis. */
+typedef struct wf_sliding {
+    int64_t window, stride, dilation;
+} wf_sliding;
+
 /* IOTA is i64 and of rank 1: element i is i. RESHAPE keeps row-major order. Neither has attributes. */
 typedef union wf_attributes {
     /* INPUT. Strides count elements, and may be zero or negative. */
@@ -138,6 +143,13 @@ typedef union wf_attributes {
         double scale;
         bool causal;
     } attention;
+
+    /* CORRELATE(filters, image), which the planner alone makes: [batch, m, channels by the window] slides
+     * over [batch, channels, rows, columns], to give [batch, m, height, width]. Rows are a whole number of
+     * strides long. */
+    struct {
+        wf_sliding down, across;
+    } correlate;
 
     /* OFFER(value, first, second): the value, which is also the job's result for the other two.
      * LIBRARY(operands...): what the planner makes of a job that it hands to a library. */

@@ -8,6 +8,7 @@ static wf_schedule *const by_op[WF_OP_COUNT][2] = {
     [WF_OP_SCAN] = {wf_schedule_cpu_scan, wf_schedule_cuda_scan},
     [WF_OP_ARGSORT] = {wf_schedule_cpu_argsort, wf_schedule_cuda_argsort},
     [WF_OP_MATMUL] = {wf_schedule_cpu_matmul, wf_schedule_cuda_matmul},
+    [WF_OP_CORRELATE] = {wf_schedule_cpu_correlation, NULL},
     [WF_OP_ATTENTION] = {wf_schedule_cpu_attention, wf_schedule_cuda_attention},
     [WF_OP_ATTENTION_GRADIENT] = {NULL, wf_schedule_cuda_attention_gradient},
     [WF_OP_LIBRARY] = {NULL, wf_schedule_library},

@@ -198,6 +198,19 @@ static void close_sweep(const sweep *sweep) {
     while (sweep->emitter->routine->indent > sweep->indent) wf_close(sweep->emitter->routine);
 }
 
+/* True if that left zeros in the rest of each row's last register. */
+static bool fill(wf_routine *routine, wf_value value, wf_tile tile) {
+    sweep sweep = open_sweep(routine, tile);
+    bool loaded = wf_cpu_load_into(sweep.emitter, value, tile.dtype, sweep.start);
+    if (!loaded) {
+        wf_emit(sweep.emitter, &value, 1);
+        wf_line(routine, "%s%s = %s;", wf_loops(sweep.emitter, WF_BY_LANE), sweep.element,
+                wf_is_half(tile.dtype) ? wf_element_of(sweep.emitter, value) : sweep.emitter->names[value]);
+    }
+    close_sweep(&sweep);
+    return loaded;
+}
+
 /* Gives a tile of sums or of bf16, which runs the way that the value's buffers do. */
 static wf_tile evaluate(wf_routine *routine, wf_value value, wf_dtype dtype, wf_span rows, wf_span columns) {
     bool turned = wf_runs_along_rows(routine->part, rows.variable, columns.variable);
@@ -207,13 +220,7 @@ static wf_tile evaluate(wf_routine *routine, wf_value value, wf_dtype dtype, wf_
     roomy.size = (along.size - 1) / lanes * lanes + wf_round_up((along.size - 1) % lanes + 1, line);
     wf_tile tile = declare_tile(routine, "tile", dtype, turned ? columns : rows, roomy);
     tile.columns = along;
-    sweep sweep = open_sweep(routine, tile);
-    if (!wf_cpu_load_into(sweep.emitter, value, dtype, sweep.start)) {
-        wf_emit(sweep.emitter, &value, 1);
-        wf_line(routine, "%s%s = %s;", wf_loops(sweep.emitter, WF_BY_LANE), sweep.element,
-                wf_is_half(dtype) ? wf_element_of(sweep.emitter, value) : sweep.emitter->names[value]);
-    }
-    close_sweep(&sweep);
+    fill(routine, value, tile);
     return turned ? wf_transposed(tile) : tile;
 }
 
@@ -261,6 +268,10 @@ static wf_tile as_vectors(wf_routine *routine, wf_tile tile) {
         wf_line(routine, "pad_%s(%s, %" PRId64 ", %s, %s);", wf_dtype_name(tile.dtype), tile.at,
                 tile.row_stride, tile.rows.count, tile.columns.count);
     return tile;
+}
+
+void wf_fill_tile(wf_routine *routine, wf_value value, wf_tile tile) {
+    if (!fill(routine, value, tile)) as_vectors(routine, tile);
 }
 
 wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use) {
@@ -339,9 +350,13 @@ static void print_product(wf_routine *routine, const char *kind, int height, wf_
             c.columns.count, a.columns.count, adds);
 }
 
-void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
+int wf_outer_height(int64_t rows) {
     static const int heights[] = {1, 2, 4, TALLEST_BLOCK};
-    print_product(routine, "outer", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);
+    return block_height(rows, heights, WF_COUNT(heights));
+}
+
+void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {
+    print_product(routine, "outer", wf_outer_height(c.rows.size), c, a, b, adds);
 }
 
 void wf_print_sparse_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds) {

@@ -65,6 +65,13 @@ wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span
 wf_tile wf_fetch_pairs(wf_routine *routine, wf_value value, wf_span rows, wf_span columns, wf_tile_use use,
                        wf_index depth);
 
+/* Prints what brings them into a given tile of sums with contiguous rows, as far as a whole register in each.
+ * The last row may be overrun by a line. */
+void wf_fill_tile(wf_routine *routine, wf_value value, wf_tile tile);
+
+/* How many of so many rows a block of outer products takes. */
+int wf_outer_height(int64_t rows);
+
 /* These print c = a times b, or c += that where the code `adds` is true.
  * Outer products take b as [depth, columns], in vectors; dots take it as [columns, depth], and both so. */
 void wf_print_outer_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b, const char *adds);

@@ -105,8 +105,7 @@ INLINE register_u32 first_words(int count) {
             for (int column = 0; column < columns; column += LINE_BYTES / sizeof(B))                         \
                 __builtin_prefetch(&from[ROWS_AHEAD * from_pitch + column]);                                 \
             if (columns < WIDTH_OF(T)) {                                                                     \
-                UNROLLED (i, WIDTH_OF(T) - 1)                                                                \
-                    if (i < columns) to[i] = widen(from[i]);                                                 \
+                *(register_##T *)to = load_first_##B(from, columns);                                         \
                 continue;                                                                                    \
             }                                                                                                \
             for (int column = 0; column < columns; column += WIDTH_OF(T)) {                                  \
