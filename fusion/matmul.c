@@ -64,10 +64,11 @@ bool wf_is_matrix_layout(const wf_shape *shape, const int64_t *strides) {
     return (by_rows || by_columns) && strides[0] >= 0 && wf_most(strides[1], strides[2]) <= INT32_MAX;
 }
 
-/* A block for each product would be mostly idle, or else there is nothing to reuse. */
-static bool is_better_reduced(sizes size) {
+/* A GPU's block for each product would be mostly idle, or else there is nothing to reuse. */
+static bool is_better_reduced(sizes size, const wf_target *target) {
     double each = (double)size.m * (double)size.n * (double)size.k;
-    return size.k == 1 || size.m * size.n == 1 || (size.batch > 1 && each <= TINY_PRODUCT);
+    return size.k == 1 || size.m * size.n == 1 ||
+           (target->dialect == WF_DIALECT_CUDA && size.batch > 1 && each <= TINY_PRODUCT);
 }
 
 static wf_node *as_reduction(wf_graph *graph, const wf_node *model, const wf_target *target) {
@@ -87,7 +88,7 @@ static wf_node *as_reduction(wf_graph *graph, const wf_node *model, const wf_tar
 }
 
 wf_node *wf_prepare_matmul(wf_graph *graph, const wf_node *model, const wf_target *target) {
-    if (is_better_reduced(sizes_of(model))) return as_reduction(graph, model, target);
+    if (is_better_reduced(sizes_of(model), target)) return as_reduction(graph, model, target);
     wf_node product = *model;
     if (target->dialect == WF_DIALECT_C && wf_is_windowed(model->operands[1]) &&
         !(product.operands[0] = wf_prepare_filters(model->operands[0])))

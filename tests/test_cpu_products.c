@@ -78,6 +78,13 @@ CPU_TEST(computed_operands_and_other_types) {
     CHECK_PRODUCTS(WF_I32, false, cases);
 }
 
+/* Runs of the batch end raggedly, and rows are shorter and longer than a register. */
+CPU_TEST(small_products) {
+    static const product_case cases[] = {{117, 3, 3, 3}, {7, 11, 2, 19}, {30, 9, 5, 1}};
+    CHECK_PRODUCTS(WF_F16, false, cases);
+    CHECK_PRODUCTS(WF_I64, true, ((product_case[]){{23, 8, 6, 5}}));
+}
+
 /* One first factor makes a batch of narrow products into one. */
 CPU_TEST(joined_batches) {
     trial *t = trial_new_large(0);

@@ -203,6 +203,12 @@ bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const
         if (!in_memory(emitter, value) || !is_straight(emitter, emitter->values[value].index, &run))
             return false;
     }
+    if (load->dtype != dtype && run.stride == 1) {
+        wf_line(emitter->routine, "widen_stretch_%s(%s, %s, &%s, %s, %s, %s);", wf_dtype_name(load->dtype),
+                to, emitter->lane_count, wf_spell_element(emitter, value, run.base), lanes.first, lanes.end,
+                wf_code(emitter, lanes.wanted));
+        return true;
+    }
     const char *array = print_stretch(emitter, value, load->dtype == dtype ? to : NULL, &run, lanes);
     if (load->dtype != dtype) print_widening(emitter, value, to, array);
     return true;

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
+#include "kernels/cpu/small_products.h"
 #include "kernels/cpu/tiles.h"
 #include "kernels/footprint.h"
 #include "kernels/schedule.h"
@@ -180,6 +181,7 @@ void wf_schedule_cpu_matmul(wf_codegen *codegen, wf_part *part) {
     static const char *const forms[] = {[PANELS] = "panels", [STREAM] = "streamed", [DOTS] = "dot products"};
     wf_indices *pool = codegen->pool;
     join_batch(pool, part);
+    if (wf_has_small_products(part)) return wf_schedule_small_products(codegen, part);
     product product = orient(part);
     choose_tiles(&product, codegen->target);
     int64_t down = wf_div_up(product.m, product.rows), across = wf_div_up(product.n, product.columns);

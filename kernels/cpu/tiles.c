@@ -93,12 +93,9 @@ bool wf_is_plain(const wf_part *part, wf_value value, wf_index rows, wf_index co
 
 static void require_tiles(wf_routine *routine) {
     static const char *const definitions[] = {
-        [WF_F32] = "TILES_OF(f32)\n",
-        [WF_F64] = "TILES_OF(f64)\n",
-        [WF_U32] = "TILES_OF(u32)\n",
-        [WF_U64] = "TILES_OF(u64)\n",
-        [WF_F16] = "FACTORS_OF(f32, f16, widen_f16)\n",
-        [WF_BF16] = "FACTORS_OF(f32, bf16, widen_bf16)\n",
+        [WF_F32] = "TILES_OF(f32)\n",        [WF_F64] = "TILES_OF(f64)\n",
+        [WF_U32] = "TILES_OF(u32)\n",        [WF_U64] = "TILES_OF(u64)\n",
+        [WF_F16] = "FACTORS_OF(f32, f16)\n", [WF_BF16] = "FACTORS_OF(f32, bf16)\n",
     };
     wf_dtype dtype = routine->part->anchor->dtype;
     wf_require_header(routine, wf_source_cpu_tiles_h);
@@ -373,11 +370,16 @@ void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     wf_arena *arena = routine->pool->arena;
     wf_dtype dtype = part->anchor->dtype;
     sweep sweep = open_sweep(routine, sums);
-    const char *sum = wf_phrase(routine, "(%s)", wf_spell_cast(arena, sums.dtype, dtype, sweep.element));
-    for (wf_value value = 0; value < part->code.count; value++)
-        if (part->code.items[value].kind == WF_IR_RESULT)
-            wf_supply(sweep.emitter, value, wf_spell_round(arena, part->code.items[value].dtype, sum),
-                      WF_BY_LANE);
+    const char *row = wf_fresh_name(routine, "sums");
+    wf_line(routine, "const %s *%s = %s;", wf_dtype_name(sums.dtype), row, sweep.start);
+    const char *entry = wf_phrase(routine, "%s[%s]", row, wf_code(sweep.emitter, sweep.emitter->lane));
+    const char *sum = wf_phrase(routine, "(%s)", wf_spell_cast(arena, sums.dtype, dtype, entry));
+    for (wf_value value = 0; value < part->code.count; value++) {
+        if (part->code.items[value].kind != WF_IR_RESULT) continue;
+        wf_supply(sweep.emitter, value, wf_spell_round(arena, part->code.items[value].dtype, sum),
+                  WF_BY_LANE);
+        if (wf_is_float(dtype)) sweep.emitter->values[value].entry = entry;
+    }
     wf_emit_stores(sweep.emitter, part->stores.items, part->stores.count,
                    wf_index_constant(routine->pool, 1));
     close_sweep(&sweep);

@@ -146,12 +146,12 @@ CONVERSION_BY_COMPILER(narrow_bf16, bf16, f32)
 #if defined __AVX2__ && defined __F16C__
 INLINE register_f32 load_f16(const f16 *from) {
     register_f32 wide;
-    __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "m"(*(const register_f16 *)from));
+    __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "xm"(*(const register_f16 *)from));
     return wide;
 }
 INLINE register_f32 load_bf16(const bf16 *from) {
     register_u32 wide;
-    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "m"(*(const register_f16 *)from));
+    __asm__("vpmovzxwd %1, %0" : "=v"(wide) : "xm"(*(const register_f16 *)from));
     return (register_f32)(wide << 16);
 }
 #else

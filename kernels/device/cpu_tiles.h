@@ -82,7 +82,8 @@ INLINE register_u32 first_words(int count) {
         transpose_fours_##T(x);                                                                              \
         *totals = (x[0] + x[1]) + (x[2] + x[3]);                                                             \
     }                                                                                                        \
-    FACTORS_OF(T, T, )
+    SMALL_PRODUCT(T)                                                                                         \
+    FACTORS_OF(T, T)
 
 /* c[rows][columns] is set to a product, or with `adds` has it added. The first factor is a[rows][depth],
  * whose elements are a_step apart. Products go in blocks of HEIGHT rows that stay in registers. A block at
@@ -92,12 +93,26 @@ INLINE register_u32 first_words(int count) {
         int columns, int depth, bool adds
 
 /* RAGGED products take b with no padding, and read no further than the ends of its rows. */
-#define FACTORS_OF(T, B, widen)                                                                              \
-    INLINE register_##T load_first_##B(const B *from, int count) {                                           \
-        const register_u32 some = load_bytes((const u8 *)from, 0, count * (i64)sizeof(B), sizeof(B));        \
+#define FACTORS_OF(T, B)                                                                                     \
+    /* A register with the elements from `first` up to `end`, and zeros. */                                  \
+    INLINE register_##T load_some_##B(const B *from, i64 first, i64 end) {                                   \
+        const register_u32 some = load_bytes((const u8 *)from, first * (i64)sizeof(B),                       \
+                                             least(end, WIDTH_OF(T)) * (i64)sizeof(B), sizeof(B));           \
         B elements[WIDTH_OF(B)];                                                                             \
         memcpy(elements, &some, sizeof elements);                                                            \
         return load_##B(elements);                                                                           \
+    }                                                                                                        \
+    INLINE register_##T load_first_##B(const B *from, int count) { return load_some_##B(from, 0, count); }   \
+    /* Like LOAD_STRETCH. */                                                                                 \
+    INLINE void widen_stretch_##B(T *to, int count, const B *from, i64 first, i64 end, bool wanted) {        \
+        for (int at = 0; at < count; at += WIDTH_OF(T)) {                                                    \
+            register_##T some = {0};                                                                         \
+            if (wanted)                                                                                      \
+                some = first <= at && at + WIDTH_OF(T) <= end                                                \
+                           ? load_##B(&from[at])                                                             \
+                           : load_some_##B(&from[at], first - at, end - at);                                 \
+            *(register_##T *)&to[at] = some;                                                                 \
+        }                                                                                                    \
     }                                                                                                        \
     SHARED void copy_##B(T *restrict to, i64 to_pitch, const B *restrict from, i64 from_pitch, int rows,     \
                          int columns) {                                                                      \
@@ -233,4 +248,26 @@ INLINE register_u32 first_words(int count) {
     }                                                                                                        \
     SHARED void ragged_dots_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                       \
         dots_##B(1, DOTS_THAT_FIT(HEIGHT), PRODUCT_ARGUMENTS);                                               \
+    }
+
+/* c[ROWS][COLUMNS] has no padding. A row's last register runs into the rows below, so it is written before
+ * them, and both c and b need a spare line. */
+#define SMALL_PRODUCT(T)                                                                                     \
+    INLINE void small_block_##T(T *c, const T *a, i64 a_pitch, i64 a_step, const T *b, i64 b_pitch,          \
+                                const int ROWS, const int COLUMNS, const int DEPTH) {                        \
+        for (int column = (COLUMNS - 1) & -WIDTH_OF(T); column >= 0; column -= WIDTH_OF(T)) {                \
+            register_##T sums[8];                                                                            \
+            UNROLLED (i, ROWS) sums[i] = (register_##T){0};                                                  \
+            for (int k = 0; k < DEPTH; k++)                                                                  \
+                UNROLLED (i, ROWS)                                                                           \
+                    ADD_PRODUCT_##T(sums[i], a[i * a_pitch + k * a_step] - (register_##T){0},                \
+                                    load_##T(&b[k * b_pitch + column]));                                     \
+            UNROLLED (i, ROWS) *(register_##T *)&c[i * COLUMNS + column] = sums[i];                          \
+        }                                                                                                    \
+    }                                                                                                        \
+    INLINE void small_##T(T *c, const T *a, i64 a_pitch, i64 a_step, const T *b, i64 b_pitch,                \
+                          const int ROWS, const int COLUMNS, const int DEPTH) {                              \
+        for (int row = 0; row + 8 <= ROWS; row += 8, c += 8 * COLUMNS, a += 8 * a_pitch)                     \
+            small_block_##T(c, a, a_pitch, a_step, b, b_pitch, 8, COLUMNS, DEPTH);                           \
+        small_block_##T(c, a, a_pitch, a_step, b, b_pitch, ROWS % 8, COLUMNS, DEPTH);                        \
     }
