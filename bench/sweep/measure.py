@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from ..engines import first_result, thinned
 from ..measure import noting_failure
 from ..results import ERROR_LIMITS, Row
 from . import arrays, elementwise, host, layers
-from .cases import Case, Draw, Problem, cases_of, packed_copy
+from .cases import HALVES, Case, Draw, Problem, cases_of, packed_copy
 
 PATIENCE_SECONDS = 20
 
@@ -110,10 +110,16 @@ class Sweep:
         if self.device == "cuda":
             torch.cuda.synchronize()  # waits for every stream, weft's too
 
-    def microseconds(self, call: Callable) -> float:
-        """The median of 5 batches of back-to-back calls, or one call if that is very slow."""
+    def microseconds(self, **calls: Callable) -> dict[str, float]:
+        """For each, the median of 5 batches of back-to-back calls, or one call if that is very slow.
 
-        def batch(count: int) -> float:
+        The batches take turns, so that whatever else loads the machine slows all alike.
+        """
+
+        def batch(call: Callable, count: int) -> float:
+            if count > 1:
+                call()  # the turn before has emptied the caches
+            self.synchronize()
             start = clock()
             for _ in range(count):
                 call()
@@ -122,11 +128,15 @@ class Sweep:
 
         # One thread's own time leaves out whatever else shares its core.
         clock = time.thread_time if (self.device, self.threads) == ("cpu", 1) else time.perf_counter
-        self.synchronize()
-        if (once := batch(1)) > 20 * self.seconds:
-            return 1e6 * once
-        count = math.ceil(self.seconds / 5 / min(once, batch(1)))
-        return 1e6 * statistics.median(batch(count) for _ in range(5))
+        once = {name: batch(call, 1) for name, call in calls.items()}
+        counts = {
+            name: math.ceil(self.seconds / 5 / min(seconds, batch(calls[name], 1)))
+            for name, seconds in once.items()
+            if seconds <= 20 * self.seconds
+        }
+        turns = [{name: batch(calls[name], count) for name, count in counts.items()} for _ in range(5)]
+        times = once | {name: statistics.median(turn[name] for turn in turns) for name in counts}
+        return {name: round(1e6 * seconds, 2) for name, seconds in times.items()}
 
     def pose(self, case: Case) -> tuple[Problem, list[weft.Tensor], str]:
         """The problem, its operands as weft's tensors, and their description."""
@@ -169,8 +179,16 @@ class Sweep:
             theirs = with_fresh_results(theirs, expected, problem.operands[-1])
         floor = sum(x.nbytes for x in [*problem.operands, *results]) / bytes_per_us
         del results, expected
-        row["us"] = round(self.microseconds(ours), 2)
-        row["torch_us"] = self.saved_times.get(case.name) or round(self.microseconds(theirs), 2)
+        calls = {"us": ours}
+        if saved := self.saved_times.get(case.name):
+            row["torch_us"] = saved
+        else:
+            calls["torch_us"] = theirs
+        if self.device == "cpu" and case.dtype in HALVES and not case.number:
+            twin, operands, _ = self.pose(replace(case, dtype="float32"))
+            calls["float32_us"] = partial(twin.ours, *operands)
+            calls["float32_us"]()
+        row |= self.microseconds(**calls)
         if case.op.traced:
             bound = problem.ours.bind(*tensors)
             row |= {"floor_us": round(floor, 2), "kernels": bound.explain().kernels}
@@ -183,7 +201,7 @@ class Sweep:
         """Bytes read and written in a microsecond, by a copy as big as the large cases."""
         source = torch.ones(1 << 25 if self.device == "cuda" else 1 << 22, device=self.device)
         target = source.clone()
-        return 2 * source.nbytes / self.microseconds(lambda: target.copy_(source))
+        return 2 * source.nbytes / self.microseconds(copy=lambda: target.copy_(source))["copy"]
 
     def run(self) -> None:
         info = weft.device_info(self.device)

@@ -41,10 +41,11 @@ def by_case(rows: list[Row]) -> str:
 
 
 def halves(rows: list[Row]) -> str:
-    """Compares each case in a half type with its twin in float32."""
+    """Compares each case in a half type with its twin in float32, as timed beside it if it was."""
     times = {row["case"]: row["us"] for row in rows if not fault(row)}
     twins = {name: re.sub("/b?float16/", "/float32/", name) for name in times if "float16/" in name}
     ratios = {name: times[name] / times[twin] for name, twin in twins.items() if twin in times}
+    ratios |= {row["case"]: row["us"] / row["float32_us"] for row in rows if "float32_us" in row and not fault(row)}
     if not ratios:
         return ""
     worst = max(ratios, key=ratios.get)
