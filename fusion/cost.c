@@ -14,6 +14,10 @@ static const double INSTRUCTION_NS = 2.0;
 /* An anchor runs few threads, so it hides little of the latency of what its loads compute. */
 static const double PROLOGUE_SLOWDOWN = 4;
 
+/* A CPU gathers along the last axis element by element, in the time of so many operations on its vectors'
+ * lanes. */
+static const double SCALAR_LOAD_OPERATIONS = 24;
+
 /* What one element of a node takes to compute, from values that will be in memory anyway. */
 typedef struct recipe {
     wf_grouping *grouping;
@@ -67,6 +71,9 @@ static bool add_to_recipe(recipe *recipe, const wf_node *node, double times) {
     /* A half type is widened whenever it is loaded. */
     bool widens = op == WF_OP_CAST && wf_compute_dtype(node->operands[0]->dtype) == node->dtype;
     recipe->operations += times * !widens * wf_ops[op].cost * (node->dtype == WF_F64 ? 3 : 1);
+    if (op == WF_OP_GATHER && node->as.axis == node->shape.rank - 1 &&
+        recipe->grouping->target->dialect == WF_DIALECT_C)
+        recipe->operations += times * SCALAR_LOAD_OPERATIONS;
     /* A broadcast's operand is small, and makes its own choice later. */
     if (wf_is_broadcast(node)) {
         const wf_fold *fold = recipe->grouping->nodes[node->operands[0]->id].fold;
@@ -130,6 +137,8 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t
                          reads * recipe.bytes / target->bytes_per_ns;
     double storing_bytes =
         (recipe.joins_rows ? 0 : count * recipe.bytes) + (has_kernel ? reads : count + reads) * size;
+    /* A CPU reads a cache line before it writes it. */
+    if (target->dialect == WF_DIALECT_C) storing_bytes += count * size;
     double storing =
         (has_kernel || recipe.joins_rows ? 0 : target->launch_ns) + storing_bytes / target->bytes_per_ns;
     return recomputing <= storing;
@@ -137,10 +146,16 @@ bool wf_is_worth_recomputing(wf_grouping *grouping, const wf_node *node, int32_t
 
 int64_t wf_row_sharing_chunks(const wf_fold *fold, const wf_target *target) {
     enum { WIDEST = 8192, NARROWEST = 256, ROWS_PER_CHUNK = 32 };
+    enum { CPU_WIDEST = 4096, CPU_NARROWEST = 32, CPU_FEWEST_CHUNKS = 8, CPU_CHUNK = 32768 };
     int64_t width = fold->rows, processors = target->processors;
-    if (target->dialect != WF_DIALECT_CUDA || fold->shape.rank != 2 || fold->axes != WF_DOWN_COLUMNS)
-        return 0;
-    int64_t chunks = wf_least(fold->columns / ROWS_PER_CHUNK, processors * WIDEST / width);
+    if (fold->shape.rank != 2 || fold->axes != WF_DOWN_COLUMNS) return 0;
+    int64_t chunks = fold->columns / ROWS_PER_CHUNK;
+    if (target->dialect == WF_DIALECT_C) {
+        /* The chunks are all that threads will have to share. */
+        chunks = wf_least(wf_least(chunks / 2, fold->columns * width / CPU_CHUNK), 2 * processors);
+        return width >= CPU_NARROWEST && width <= CPU_WIDEST && chunks >= CPU_FEWEST_CHUNKS ? chunks : 0;
+    }
+    chunks = wf_least(chunks, processors * WIDEST / width);
     return width >= NARROWEST && width <= WIDEST && chunks > 1 && chunks * width >= processors * 1024 ? chunks
                                                                                                       : 0;
 }

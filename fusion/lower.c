@@ -130,11 +130,14 @@ static wf_value lower_gather(lowering *lowering, const wf_node *node, const wf_a
                                              .operands = {good, value, zero}});
 }
 
-/* Whether a choice between a load and a fill is the load itself, which gives 0 outside its guard. */
+/* Whether a choice between a load and a fill is the load itself, which gives 0 outside its guard. So does its
+ * cast. */
 static bool pads_itself(const lowering *lowering, wf_value chosen, wf_value other, wf_index guard,
                         wf_index condition) {
     const wf_instruction *load = &lowering->part->code.items[chosen],
                          *fill = &lowering->part->code.items[other];
+    if (load->kind == WF_IR_COMPUTE && load->op == WF_OP_CAST)
+        load = &lowering->part->code.items[load->operands[0]];
     return lowering->grouping->target->dialect == WF_DIALECT_C && load->kind == WF_IR_LOAD &&
            fill->kind == WF_IR_LITERAL && !fill->literal.natural &&
            load->guard == wf_index_and(lowering->pool, guard, condition);

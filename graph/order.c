@@ -31,7 +31,8 @@ static wf_node *order_key(wf_node *x, bool descending) {
 
 /* One MAX finds the largest key, and among equals the first position, when both fit in a u64. */
 static wf_node *packed_extreme(wf_node *x, int32_t axis, bool largest) {
-    bool negate = !largest && wf_is_float(x->dtype); /* which leaves NaN on top */
+    if (wf_is_half(x->dtype) && !(x = wf_widen(x))) return NULL; /* comparing would widen it anyway */
+    bool negate = !largest && wf_is_float(x->dtype);             /* which leaves NaN on top */
     wf_node *key = wf_cast(order_key(negate ? wf_neg(x) : x, !largest && !negate), WF_U64);
     wf_node *earliness = wf_bitwise_not(wf_cast(wf_positions(x->graph, &x->shape, axis), WF_U32));
     wf_node *packed = wf_bitwise_or(wf_shift_left(key, wf_whole(x, 32)), earliness);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "kernels/cpu/batch.h"
 #include "kernels/footprint.h"
 #include "kernels/memory.h"
 #include "kernels/statement.h"
@@ -16,9 +17,23 @@ typedef enum slot_kind { UNIFORM, EACH_STEP, BATCH, EACH_LANE, EACH_POINT, SLOT_
 /* More would hold registers for too long. */
 enum { MAX_EARLY_LOADS = 16 };
 
+/* From so many lanes a CPU's array starts a cache line, since a compiler aligns only those that it vectorises
+ * itself. */
+enum { LINE_LANES = 16 };
+
 static wf_arena *arena_of(const wf_emitter *emitter) { return emitter->routine->pool->arena; }
 
 static void count_user(wf_value value, void *emitter) { ((wf_emitter *)emitter)->values[value].users++; }
+
+static void note_use_by_lane(wf_value value, void *emitter) {
+    ((wf_emitter *)emitter)->values[value].used_by_lane = true;
+}
+
+static void note_user(wf_emitter *emitter, const wf_instruction *user) {
+    wf_instruction_needs(user, count_user, emitter);
+    if (!wf_cpu_takes_arrays(user)) wf_instruction_needs(user, note_use_by_lane, emitter);
+    if (user->kind == WF_IR_STORE || wf_is_bitcast(user)) emitter->values[user->operands[0]].bits_used = true;
+}
 
 wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps) {
     wf_arena *arena = routine->pool->arena;
@@ -33,11 +48,7 @@ wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps) {
                             .lane_count = wf_format(arena, "%d", lanes),
                             .values = WF_NEW(arena, wf_emitted, part->code.count),
                             .names = WF_NEW(arena, const char *, part->code.count)};
-    WF_EACH (instruction, part->code) {
-        wf_instruction_needs(instruction, count_user, emitter);
-        if (instruction->kind == WF_IR_STORE || wf_is_bitcast(instruction))
-            emitter->values[instruction->operands[0]].bits_used = true;
-    }
+    WF_EACH (instruction, part->code) note_user(emitter, instruction);
     return emitter;
 }
 
@@ -64,7 +75,7 @@ static uint64_t really_varying(const wf_emitter *emitter, uint64_t varies) {
 void wf_supply(wf_emitter *emitter, wf_value value, const char *name, uint64_t varies) {
     wf_emitted *supplied = &emitter->values[value];
     *supplied = (wf_emitted){WF_PRINTED, really_varying(emitter, varies), .users = supplied->users,
-                             .bits_used = supplied->bits_used};
+                             .bits_used = supplied->bits_used, .used_by_lane = supplied->used_by_lane};
     emitter->names[value] = name;
 }
 
@@ -105,7 +116,8 @@ static const char *declare_array(wf_emitter *emitter, const char *type, const ch
     wf_routine *routine = emitter->routine;
     const char *name = wf_fresh_name(routine, stem);
     varies = really_varying(emitter, varies);
-    wf_line(routine, "%s %s%s%s;", type, name,
+    bool lined = !wf_is_cuda(routine) && varies & WF_BY_LANE && emitter->lanes >= LINE_LANES;
+    wf_line(routine, "%s%s %s%s%s;", lined ? "LINE_ALIGNED " : "", type, name,
             varies & WF_BY_STEP ? wf_phrase(routine, "[%d]", emitter->steps) : "",
             varies & WF_BY_LANE ? wf_phrase(routine, "[%d]", emitter->lanes) : "");
     return name;
@@ -128,12 +140,16 @@ static wf_index bound_leaf(const wf_atom *leaf, void *context) {
     return NULL;
 }
 
+wf_index wf_bound_index(wf_emitter *emitter, wf_index index) {
+    return wf_index_replace(emitter->routine->pool, index, bound_leaf, emitter);
+}
+
 void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) {
     wf_indices *pool = emitter->routine->pool;
     const wf_instruction *instruction = &emitter->part->code.items[value];
     wf_emitted *emitted = &emitter->values[value];
     if (!instruction->index) return;
-    emitted->index = wf_index_replace(pool, instruction->index, bound_leaf, emitter);
+    emitted->index = wf_bound_index(emitter, instruction->index);
     emitted->varies |= emitted->index->is.marks;
     if (!instruction->guard) return;
 
@@ -141,8 +157,7 @@ void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard) 
     WF_EACH (binding, emitter->bindings)
         if (binding->variable->is.marks & instruction->marks)
             guard = wf_index_and(pool, guard, binding->guard);
-    emitted->guard =
-        wf_index_and(pool, guard, wf_index_replace(pool, instruction->guard, bound_leaf, emitter));
+    emitted->guard = wf_index_and(pool, guard, wf_bound_index(emitter, instruction->guard));
     emitted->varies |= emitted->guard->is.marks;
 }
 
@@ -175,8 +190,8 @@ static void note_nearby_user(wf_value value, void *context) {
 static void plan(wf_emitter *emitter, wf_value value, int32_t earliest, wf_index store_guard) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     wf_emitted *emitted = &emitter->values[value];
-    *emitted =
-        (wf_emitted){WF_PLANNED, .users = emitted->users, .bits_used = emitted->bits_used, .slot = earliest};
+    *emitted = (wf_emitted){WF_PLANNED, .users = emitted->users, .bits_used = emitted->bits_used,
+                            .used_by_lane = emitted->used_by_lane, .slot = earliest};
     wf_instruction_needs(instruction, follow_operand, &(visit){emitter, emitted});
     wf_bind_indices(emitter, value, store_guard);
     emitted->varies = really_varying(emitter, emitted->varies);
@@ -342,6 +357,15 @@ void wf_emit_invariants(wf_emitter *emitter, const wf_value *values, int32_t cou
         if (!readiness.ready) wanted[value] = UNWANTED;
     }
     print_wanted(emitter, wanted, NULL);
+}
+
+void wf_limit_users(wf_emitter *emitter, uint64_t marks, const wf_value *values, int32_t count) {
+    const wf_part *part = emitter->part;
+    const char *wanted = find_wanted(emitter, values, count);
+    for (wf_value value = 0; value < part->code.count; value++) {
+        if (part->code.items[value].marks & marks) emitter->values[value] = (wf_emitted){.state = WF_ABSENT};
+        if (wanted[value]) note_user(emitter, &part->code.items[value]);
+    }
 }
 
 void wf_forget(wf_emitter *emitter, uint64_t marks) {

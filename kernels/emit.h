@@ -22,7 +22,8 @@ typedef struct wf_emitted {
     const char *entry;   /* its entry in an array, if it has one; an f16 there may be yet to round */
     wf_index index, guard;
     int32_t users, users_nearby, slot;
-    bool bits_used; /* by a store or a bitcast */
+    bool bits_used;    /* by a store or a bitcast */
+    bool used_by_lane; /* by anything but a fold, a check or a math function, which take whole arrays */
 } wf_emitted;
 
 /* Loads that are yet to print, each in two ways, of which one condition chooses. */
@@ -51,6 +52,9 @@ wf_emitter *wf_emitter_new(wf_routine *routine, int32_t lanes, int32_t steps);
 void wf_bind(wf_emitter *emitter, wf_index variable, wf_index index);
 /* For an index that the schedule itself keeps in range, or has a guard of its own for. */
 void wf_bind_guarded(wf_emitter *emitter, wf_index variable, wf_index index, wf_index guard);
+
+/* An index of the part, in the schedule's terms. */
+wf_index wf_bound_index(wf_emitter *emitter, wf_index index);
 
 /* Puts an instruction's index and guard in the schedule's terms, as printing it does. */
 void wf_bind_indices(wf_emitter *emitter, wf_value value, wf_index store_guard);
@@ -81,6 +85,9 @@ void wf_emit_prefetches(const wf_emitter *emitter, uint64_t marks, wf_index vari
 /* Of what the values need, prints all that does not depend on the marks and needs nothing still to be
  * supplied. This is for the front of a loop over the marked variables. */
 void wf_emit_invariants(wf_emitter *emitter, const wf_value *values, int32_t count, uint64_t marks);
+/* This is for the top of the loop, which will print only those values. Nothing is then kept for other users.
+ */
+void wf_limit_users(wf_emitter *emitter, uint64_t marks, const wf_value *values, int32_t count);
 /* This is for after the loop: what depends on the marks has gone out of scope. */
 void wf_forget(wf_emitter *emitter, uint64_t marks);
 

@@ -104,6 +104,36 @@ wf_digit wf_digit_of(const wf_atom *atom, const wf_part *part) {
     return part->points / digit.stride % digit.extent ? none : digit;
 }
 
+typedef struct joint_search {
+    const wf_part *part;
+    wf_joint_visitor *visit;
+    void *context;
+} joint_search;
+
+static void visit_comparison(const wf_atom *atom, void *context) {
+    const joint_search *search = context;
+    if (atom->kind != WF_ATOM_NOT_NEGATIVE) return;
+    for (const wf_term *term = atom->of->terms; term < atom->of->terms + atom->of->count; term++) {
+        wf_digit digit = wf_digit_of(term->atom, search->part);
+        if (!digit.extent || imaxabs(term->coefficient) != 1) continue;
+        int64_t low = atom->of->constant, high = low; /* of the other terms */
+        for (const wf_term *other = atom->of->terms; other < atom->of->terms + atom->of->count; other++) {
+            if (other == term) continue;
+            low +=
+                wf_least(other->coefficient * other->atom->is.low, other->coefficient * other->atom->is.high);
+            high +=
+                wf_most(other->coefficient * other->atom->is.low, other->coefficient * other->atom->is.high);
+        }
+        wf_joint joint =
+            term->coefficient > 0 ? (wf_joint){digit, -high, -low} : (wf_joint){digit, low + 1, high + 1};
+        search->visit(&joint, search->context);
+    }
+}
+
+void wf_visit_joints(const wf_part *part, wf_index index, wf_joint_visitor *visit, void *context) {
+    wf_index_visit(index, visit_comparison, &(joint_search){part, visit, context});
+}
+
 bool wf_find_crossing(const wf_part *part, wf_crossing *crossing) {
     WF_EACH (instruction, part->code) {
         wf_index index = instruction->index;

@@ -43,6 +43,18 @@ typedef struct wf_digit {
 /* All zeros if the atom is no coordinate. */
 wf_digit wf_digit_of(const wf_atom *atom, const wf_part *part);
 
+/* Where a condition, such as a concat's, changes along a digit: it is settled one way below `first`, and the
+ * other way from `last` on. The two are equal unless other terms have a say. Either may lie outside the
+ * digit's range. */
+typedef struct wf_joint {
+    wf_digit digit;
+    int64_t first, last;
+} wf_joint;
+
+/* Calls `visit` for each digit that a comparison in the index adds or subtracts. */
+typedef void wf_joint_visitor(const wf_joint *joint, void *context);
+void wf_visit_joints(const wf_part *part, wf_index index, wf_joint_visitor *visit, void *context);
+
 /* A map whose operands disagree on the fast axis. Points go up by one along x, and by y_stride along y;
  * some accesses run through memory along y. */
 typedef struct wf_crossing {

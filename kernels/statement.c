@@ -50,6 +50,8 @@ static const char *spell_compute(wf_emitter *emitter, const wf_instruction *inst
     if (instruction->op == WF_OP_WHERE && wf_is_float(to) && !wf_is_cuda(emitter->routine))
         return wf_format(arena, "choose_%s(%s, %s, %s)", wf_register_type(to), operands[0], operands[1],
                          operands[2]);
+    if (instruction->op == WF_OP_CAST && from == WF_BOOL && wf_is_float(to) && !wf_is_cuda(emitter->routine))
+        return wf_format(arena, "choose_%s(%s, 1, 0)", wf_register_type(to), operands[0]);
     if (instruction->op == WF_OP_DIV && to == WF_F16 && wf_is_cuda(emitter->routine))
         return wf_format(arena, "divide_f16(%s, %s)", operands[0], operands[1]);
 
@@ -60,17 +62,24 @@ static const char *spell_compute(wf_emitter *emitter, const wf_instruction *inst
     return wf_is_cuda(emitter->routine) ? wf_spell_narrow(arena, to, exact) : exact;
 }
 
+const char *wf_spell_check(wf_emitter *emitter, wf_value value) {
+    const wf_instruction *check = &emitter->part->code.items[value];
+    const wf_emitted *emitted = &emitter->values[value];
+    return wf_phrase(emitter->routine, "checked_index(%s, %" PRId64 ", %s, %s, %s)",
+                     emitter->names[check->operands[0]], check->literal.integer,
+                     wf_code(emitter, emitted->guard), wf_pointer(emitter->routine, check->buffer, true),
+                     wf_code(emitter, emitted->index));
+}
+
 static const char *spell(wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = &emitter->part->code.items[value];
     const wf_emitted *emitted = &emitter->values[value];
     if (instruction->kind == WF_IR_LOAD) return wf_spell_load(emitter, value);
+    if (instruction->kind == WF_IR_INDEX && instruction->dtype == WF_BOOL && !wf_is_cuda(emitter->routine))
+        return wf_cpu_spell_condition(emitter, emitted->index);
     if (instruction->kind == WF_IR_INDEX) return wf_code(emitter, emitted->index);
     if (instruction->kind == WF_IR_COMPUTE) return spell_compute(emitter, instruction);
-    return wf_phrase(emitter->routine, "checked_index(%s, %" PRId64 ", %s, %s, %s)",
-                     emitter->names[instruction->operands[0]], instruction->literal.integer,
-                     wf_code(emitter, emitted->guard),
-                     wf_pointer(emitter->routine, instruction->buffer, true),
-                     wf_code(emitter, emitted->index));
+    return wf_spell_check(emitter, value);
 }
 
 static void name_variable(wf_emitter *emitter, wf_value value, const char *variable, bool in_array) {

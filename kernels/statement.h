@@ -13,4 +13,7 @@ const char *wf_variable_type(const wf_emitter *emitter, const wf_instruction *in
 /* `array` is where the value is kept, or NULL if it is used only nearby. */
 void wf_print_statement(wf_emitter *emitter, wf_value value, const char *array);
 
+/* A planned check of an index, as a call that gives its position and reports any fault. */
+const char *wf_spell_check(wf_emitter *emitter, wf_value value);
+
 #endif

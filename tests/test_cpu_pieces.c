@@ -56,3 +56,20 @@ CPU_TEST(random_words_at_each_spacing) {
     trial_output(t, wf_flip(wf_uniform(state, WF_F32, DIMS(301)), 0), EXACT, "backwards");
     trial_check(t, device);
 }
+
+CPU_TEST(triangles) {
+    static const int64_t shapes[][3] = {
+        {37, 901, 0}, {901, 37, -3}, {5, 7001, 3000}, {181, 181, 90}, {181, 181, 1}};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(shapes); i++) {
+        int64_t rows = shapes[i][0], columns = shapes[i][1];
+        wf_node *x =
+            trial_input_in(t, i % 2 ? PACKED : COLUMN_MAJOR, WF_F32, WHOLE(1, 9), DIMS(rows, columns));
+        wf_node *row = wf_reshape(wf_arange(t->graph, WF_I64, 0, rows, 1), DIMS(rows, 1)),
+                *column = wf_arange(t->graph, WF_I64, 0, columns, 1);
+        wf_node *shift = WEAK_INT(shapes[i][2]);
+        wf_node *kept = i % 2 ? wf_lt(row, wf_sub(column, shift)) : wf_ge(wf_add(row, shift), column);
+        trial_output(t, wf_where(kept, x, WEAK(0)), EXACT, "triangle %d", i);
+    }
+    trial_check(t, device);
+}

@@ -7,6 +7,7 @@
 #include "kernels/cpu/strips.h"
 #include "kernels/footprint.h"
 #include "kernels/memory.h"
+#include "kernels/statement.h"
 
 extern const char wf_source_cpu_random_h[];
 
@@ -43,10 +44,36 @@ const char *wf_cpu_array_of(wf_emitter *emitter, wf_value value) {
     return array_of(emitter, value, WF_BY_LANE, false);
 }
 
-bool wf_cpu_calls_library(const wf_instruction *instruction) {
+static bool calls_library(const wf_instruction *instruction) {
     wf_op op = instruction->op;
     if (instruction->kind != WF_IR_COMPUTE || !wf_is_float(instruction->dtype)) return false;
     return wf_ops[op].traits & WF_TRAIT_LIBM || op == WF_OP_FMOD || op == WF_OP_MOD || op == WF_OP_FLOOR_DIV;
+}
+
+bool wf_cpu_has_calls(const wf_part *part) {
+    WF_EACH (instruction, part->code)
+        if (calls_library(instruction)) return true;
+    return false;
+}
+
+bool wf_cpu_takes_arrays(const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_REDUCE || instruction->kind == WF_IR_CHECK ||
+           calls_library(instruction);
+}
+
+/* Only a strip that has a bad index goes through it one by one, to report the fault. */
+static void print_check(wf_emitter *emitter, wf_value value) {
+    wf_routine *routine = emitter->routine;
+    const wf_instruction *check = instruction_of(emitter, value);
+    const char *index = emitter->names[check->operands[0]],
+               *type = check->literal.integer > INT32_MAX ? "i64" : "i32";
+    const char *position =
+        keep(emitter, type,
+             wf_phrase(routine, "wrapped_index(%s, %" PRId64 ")", index, check->literal.integer), WF_BY_LANE);
+    wf_line(routine, "if (any_negative_%s(%s, %s))", type, start_of(emitter, position), emitter->lane_count);
+    wf_line(routine, "    for (int lane = 0; lane < %s; lane++) %s;", emitter->lane_count,
+            wf_spell_check(emitter, value));
+    wf_supply(emitter, value, position, WF_BY_LANE);
 }
 
 static bool draws_from_one_stream(const wf_emitter *emitter, wf_value value) {
@@ -82,6 +109,26 @@ static void print_library_call(wf_emitter *emitter, wf_value value) {
     if (varies) emitter->values[value].entry = result;
 }
 
+/* An integer that is negative where the condition is false. */
+static const char *spell_margin(const wf_emitter *emitter, wf_index condition) {
+    const wf_atom *atom =
+        condition->count == 1 && !condition->constant && condition->terms[0].coefficient == 1
+            ? condition->terms[0].atom
+            : NULL;
+    if (atom && atom->kind == WF_ATOM_AND)
+        return wf_phrase(emitter->routine, "%s | %s", spell_margin(emitter, atom->of),
+                         spell_margin(emitter, atom->other));
+    bool compares = atom && atom->kind == WF_ATOM_NOT_NEGATIVE;
+    return wf_phrase(emitter->routine, compares ? "(%s)" : "(%s - 1)",
+                     wf_code(emitter, compares ? atom->of : condition));
+}
+
+const char *wf_cpu_spell_condition(const wf_emitter *emitter, wf_index condition) {
+    if (!(condition->is.marks & WF_BY_LANE) || condition->terms[0].atom->kind != WF_ATOM_AND)
+        return wf_code(emitter, condition);
+    return wf_phrase(emitter->routine, "((%s) >= 0)", spell_margin(emitter, condition));
+}
+
 /* Whether the index moves evenly from lane to lane. */
 static bool is_straight(const wf_emitter *emitter, wf_index index, wf_run *run) {
     wf_indices *pool = emitter->routine->pool;
@@ -89,13 +136,24 @@ static bool is_straight(const wf_emitter *emitter, wf_index index, wf_run *run) 
            wf_index_is(run->straight, 1) && run->stride;
 }
 
-/* A pointer to the lanes in memory, if they are neighbours there and all are wanted; else NULL. */
+/* Whether the lanes are neighbours in memory, and all are wanted. */
+static bool is_contiguous(const wf_emitter *emitter, wf_value access, wf_run *run) {
+    return wf_index_is(emitter->values[access].guard, 1) &&
+           is_straight(emitter, emitter->values[access].index, run) && run->stride == 1;
+}
+
+/* A pointer to such lanes, or NULL. */
 static const char *in_memory(wf_emitter *emitter, wf_value access) {
     wf_run run;
-    if (!wf_index_is(emitter->values[access].guard, 1) ||
-        !is_straight(emitter, emitter->values[access].index, &run) || run.stride != 1)
-        return NULL;
+    if (!is_contiguous(emitter, access, &run)) return NULL;
     return wf_phrase(emitter->routine, "&%s", wf_spell_element(emitter, access, run.base));
+}
+
+void wf_cpu_prefetch(wf_emitter *emitter, wf_value access, wf_index index) {
+    wf_run run;
+    if (!index->is.has_value && is_straight(emitter, wf_bound_index(emitter, index), &run) && run.stride == 1)
+        wf_line(emitter->routine, "PREFETCH(&%s, %s);", wf_spell_element(emitter, access, run.base),
+                emitter->lane_count);
 }
 
 /* The lanes in which a guard holds, as code. */
@@ -126,12 +184,16 @@ static bool narrow_stretch(const wf_emitter *emitter, wf_index guard, stretch *l
     return true;
 }
 
-/* Whether it is a guarded load of evenly spaced elements, into one stretch of lanes. */
+/* Whether it is a guarded load of evenly spaced elements, into one stretch of lanes. Every other element of a
+ * half type is loaded so with no guard too, since compilers pick those out one by one. */
 static bool loads_stretch(const wf_emitter *emitter, wf_value load, wf_run *run, stretch *lanes) {
     const wf_emitted *access = &emitter->values[load];
     *lanes = (stretch){"0", emitter->lane_count, wf_index_constant(emitter->routine->pool, 1)};
-    return access->guard->count && !access->guard->is.has_value && !access->index->is.has_value &&
-           is_straight(emitter, access->index, run) && narrow_stretch(emitter, access->guard, lanes);
+    if (access->guard->is.has_value || access->index->is.has_value ||
+        !is_straight(emitter, access->index, run))
+        return false;
+    if (access->guard->count) return narrow_stretch(emitter, access->guard, lanes);
+    return access->guard->constant && run->stride == 2 && wf_is_half(instruction_of(emitter, load)->dtype);
 }
 
 /* An array for the lanes, with room for whole registers. */
@@ -155,7 +217,9 @@ static const char *print_stretch(wf_emitter *emitter, wf_value load, const char 
 /* Whether the load's lanes lie unevenly, which would keep the rest of a loop from vectorising. */
 static bool is_scattered(const wf_emitter *emitter, wf_value load) {
     wf_index index = emitter->values[load].index;
-    return index->is.marks & WF_BY_LANE && !index->is.has_value && !is_straight(emitter, index, &(wf_run){0});
+    if (index->is.has_value && wf_dtype_size(instruction_of(emitter, load)->dtype) >= 4)
+        return false; /* a gather instruction */
+    return index->is.marks & WF_BY_LANE && !is_straight(emitter, index, &(wf_run){0});
 }
 
 /* Their offsets at least are found in vectors. */
@@ -169,7 +233,8 @@ static const char *print_scattered(wf_emitter *emitter, wf_value load) {
         wf_phrase(routine, "%s[%s]", wf_pointer(routine, instruction->buffer, false), offset);
     if (!wf_index_is(access->guard, 1))
         element = wf_phrase(routine, "%s ? %s : 0",
-                            keep(emitter, "i32", wf_code(emitter, access->guard), WF_BY_LANE), element);
+                            keep(emitter, "i32", wf_cpu_spell_condition(emitter, access->guard), WF_BY_LANE),
+                            element);
     return keep(emitter, wf_memory_type(instruction->dtype), element, WF_BY_LANE);
 }
 
@@ -228,14 +293,33 @@ static bool widens(const wf_emitter *emitter, wf_value load) {
            !emitter->values[load].bits_used;
 }
 
+static bool is_read_in_place(const wf_emitter *emitter, wf_value load) {
+    wf_dtype dtype = instruction_of(emitter, load)->dtype;
+    return !emitter->values[load].used_by_lane && !wf_is_half(dtype) && dtype != WF_BOOL &&
+           is_contiguous(emitter, load, &(wf_run){0});
+}
+
+static void supply_array(wf_emitter *emitter, wf_value value, const char *entry) {
+    wf_supply(emitter, value, entry, WF_BY_LANE);
+    emitter->values[value].entry = entry;
+}
+
 static void print_load(wf_emitter *emitter, wf_value load) {
+    wf_routine *routine = emitter->routine;
     wf_run run;
     stretch lanes;
+    if (is_read_in_place(emitter, load)) {
+        const char *name = wf_fresh_name(routine, "v");
+        wf_line(routine, "const %s *%s = %s;", wf_memory_type(instruction_of(emitter, load)->dtype), name,
+                in_memory(emitter, load));
+        supply_array(emitter, load, wf_phrase(routine, "%s[lane]", name));
+        return;
+    }
     if (wf_is_half(instruction_of(emitter, load)->dtype) && !emitter->values[load].bits_used &&
         loads_stretch(emitter, load, &run, &lanes)) {
         const char *wide = declare_lines(emitter, WF_F32);
         print_widening(emitter, load, wide, print_stretch(emitter, load, NULL, &run, lanes));
-        wf_supply(emitter, load, wf_phrase(emitter->routine, "%s[lane]", wide), WF_BY_LANE);
+        supply_array(emitter, load, wf_phrase(routine, "%s[lane]", wide));
         return;
     }
     if (!widens(emitter, load)) {
@@ -248,8 +332,16 @@ static void print_load(wf_emitter *emitter, wf_value load) {
     wf_line(emitter->routine, "each_widen_%s(%s, %s, %s);",
             wf_dtype_name(instruction_of(emitter, load)->dtype), start_of(emitter, entry), elements,
             emitter->lane_count);
-    wf_supply(emitter, load, entry, WF_BY_LANE);
-    emitter->values[load].entry = entry;
+    supply_array(emitter, load, entry);
+}
+
+/* Whether it is a cast to f32 of a load that a batch has widened, and so can share that one's array. */
+static bool is_widened_already(const wf_emitter *emitter, wf_value value) {
+    const wf_instruction *cast = instruction_of(emitter, value);
+    if (cast->kind != WF_IR_COMPUTE || cast->op != WF_OP_CAST || cast->dtype != WF_F32) return false;
+    const wf_emitted *load = &emitter->values[cast->operands[0]];
+    return instruction_of(emitter, cast->operands[0])->kind == WF_IR_LOAD &&
+           widens(emitter, cast->operands[0]) && (load->state == WF_PLANNED || load->entry);
 }
 
 static void print_store(wf_emitter *emitter, wf_value store) {
@@ -268,11 +360,12 @@ static void print_store(wf_emitter *emitter, wf_value store) {
 
 bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = instruction_of(emitter, value);
-    if (wf_cpu_calls_library(instruction) || draws_from_one_stream(emitter, value)) return true;
-    if (!wf_touches_memory(instruction) || !emitter->values[value].varies || emitter->lanes < FEWEST_LANES)
-        return false;
+    if (calls_library(instruction) || draws_from_one_stream(emitter, value)) return true;
+    if (!emitter->values[value].varies || emitter->lanes < FEWEST_LANES) return false;
+    if (!wf_touches_memory(instruction))
+        return instruction->kind == WF_IR_CHECK || is_widened_already(emitter, value);
     if (instruction->kind == WF_IR_LOAD)
-        return widens(emitter, value) || is_scattered(emitter, value) ||
+        return is_read_in_place(emitter, value) || widens(emitter, value) || is_scattered(emitter, value) ||
                loads_stretch(emitter, value, &(wf_run){0}, &(stretch){0});
     const wf_instruction *stored = instruction_of(emitter, instruction->operands[0]);
     return is_converted_in_batches(emitter, instruction->dtype) &&
@@ -284,6 +377,11 @@ void wf_cpu_print_batch(wf_emitter *emitter, wf_value value) {
     switch (instruction_of(emitter, value)->kind) {
     case WF_IR_LOAD: print_load(emitter, value); break;
     case WF_IR_STORE: print_store(emitter, value); break;
-    default: (draws_from_one_stream(emitter, value) ? print_draw : print_library_call)(emitter, value);
+    case WF_IR_CHECK: print_check(emitter, value); break;
+    default:
+        if (is_widened_already(emitter, value))
+            supply_array(emitter, value, emitter->names[instruction_of(emitter, value)->operands[0]]);
+        else
+            (draws_from_one_stream(emitter, value) ? print_draw : print_library_call)(emitter, value);
     }
 }

@@ -1,16 +1,28 @@
 /* What the emitter does on a CPU for all lanes in one statement, because compilers would not vectorise it in
- * a loop: math functions, conversions of f16, and loads under a guard. */
+ * a loop: math functions, conversions of f16, checks of indices, and loads under a guard. */
 #ifndef WF_KERNELS_CPU_BATCH_H
 #define WF_KERNELS_CPU_BATCH_H
 
 #include "kernels/emit.h"
 
-bool wf_cpu_calls_library(const wf_instruction *instruction);
+/* Whether any instruction calls a math function. */
+bool wf_cpu_has_calls(const wf_part *part);
+
+/* Whether its operands need not pass through a loop over lanes, if they are arrays already. */
+bool wf_cpu_takes_arrays(const wf_instruction *instruction);
 
 /* Whether a value that has been planned is one of these. */
 bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value);
 
 void wf_cpu_print_batch(wf_emitter *emitter, wf_value value);
+
+/* Has the cache fetch the lanes of an access as they will be at `index`, which is in the part's terms and
+ * need not be valid. Does nothing unless they are neighbours. */
+void wf_cpu_prefetch(wf_emitter *emitter, wf_value access, wf_index index);
+
+/* A condition, as one comparison. GCC would build the mask of a part that is the same in all lanes bit by
+ * bit. */
+const char *wf_cpu_spell_condition(const wf_emitter *emitter, wf_index condition);
 
 /* A pointer to a printed value's lanes, in its register type. It makes a copy only if it has to. */
 const char *wf_cpu_array_of(wf_emitter *emitter, wf_value value);

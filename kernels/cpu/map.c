@@ -11,15 +11,13 @@
 enum { STRIP = 512, SHORT_STRIP = 64, UNCACHED_POINTS = 1 << 18 };
 enum { TILE = 64, LOWEST_STAGED_TILE = 16, MOST_STAGED_LOADS = 4 };
 
-/* Whether math functions would keep a long strip away from memory until the processor stops fetching ahead.
- */
-static bool starves_prefetcher(const wf_part *part) {
-    bool calls = false, halves = false;
-    WF_EACH (instruction, part->code) {
-        calls |= wf_cpu_calls_library(instruction);
-        halves |= wf_is_half(instruction->dtype);
-    }
-    return calls && !halves && part->points >= UNCACHED_POINTS;
+/* Math functions keep a long strip away from memory until the processor stops fetching ahead. Half types need
+ * less memory, and longer loops for their conversions. */
+static int64_t strip_length(const wf_part *part) {
+    if (part->points < UNCACHED_POINTS || !wf_cpu_has_calls(part)) return STRIP;
+    WF_EACH (instruction, part->code)
+        if (wf_is_half(instruction->dtype)) return STRIP / 2;
+    return SHORT_STRIP;
 }
 
 static void print_strips(wf_codegen *codegen, wf_part *part) {
@@ -29,7 +27,7 @@ static void print_strips(wf_codegen *codegen, wf_part *part) {
     wf_index inner = wf_index_variable(pool, "inner", run, WF_MARK_POINT), unit;
     wf_part_substitute(pool, part, part->point, wf_index_scale_add(pool, outer, run, inner));
 
-    int32_t lanes = wf_cpu_lanes(part, wf_least(run, starves_prefetcher(part) ? SHORT_STRIP : STRIP));
+    int32_t lanes = wf_cpu_lanes(part, wf_least(run, strip_length(part)));
     int64_t strips = wf_div_up(run, lanes);
     wf_routine *routine = wf_cpu_start(codegen, part, "map", part->points / run * strips,
                                        (double)(lanes * wf_part_cost(part)), &unit);

@@ -37,12 +37,37 @@ static wf_index copy_leaf(const wf_atom *leaf, void *context) {
                           leaf->is.marks);
 }
 
+/* The value as an index, if it is a position or a modest whole number; else NULL. */
+static wf_index as_index(wf_indices *pool, const wf_instruction *instruction) {
+    if (instruction->dtype != WF_I64) return NULL;
+    if (instruction->kind == WF_IR_INDEX) return instruction->index->is.has_value ? NULL : instruction->index;
+    int64_t number = instruction->literal.integer;
+    return instruction->kind == WF_IR_LITERAL && number == (int32_t)number ? wf_index_constant(pool, number)
+                                                                           : NULL;
+}
+
+/* Makes a comparison of positions, as in a triangular mask, a condition that a cut can settle. */
+static wf_instruction in_positions(wf_indices *pool, const wf_instruction *code, wf_instruction next) {
+    if (next.kind != WF_IR_COMPUTE || next.operand_count != 2) return next;
+    wf_index a = as_index(pool, &code[next.operands[0]]), b = as_index(pool, &code[next.operands[1]]), index;
+    if (!a || !b) return next;
+    if (next.op == WF_OP_LE || next.op == WF_OP_LT)
+        index = wf_index_not_negative(
+            pool, wf_index_affine(pool, wf_index_scale_add(pool, a, -1, b), 1, -(next.op == WF_OP_LT)));
+    else if ((next.op == WF_OP_ADD || next.op == WF_OP_SUB) && !(a->count && b->count))
+        index = wf_index_scale_add(pool, b, next.op == WF_OP_ADD ? 1 : -1, a);
+    else
+        return next;
+    return (wf_instruction){WF_IR_INDEX, .dtype = next.dtype, .index = index, .marks = next.marks};
+}
+
 static wf_value copy_instruction(copier *copier, wf_instruction next) {
     wf_arena *arena = copier->pool->arena;
     wf_part *to = copier->to;
     for (int i = 0; i < next.operand_count; i++) next.operands[i] = copier->values[next.operands[i]];
     if (next.index) next.index = wf_index_replace(copier->pool, next.index, copy_leaf, copier);
     if (next.guard) next.guard = wf_index_replace(copier->pool, next.guard, copy_leaf, copier);
+    next = in_positions(copier->pool, to->code.items, next);
     if (next.kind == WF_IR_LOAD && wf_index_is(next.guard, 0))
         next = (wf_instruction){WF_IR_LITERAL, .dtype = next.dtype};
     if (next.kind == WF_IR_COMPUTE && next.op == WF_OP_WHERE) {
@@ -93,33 +118,10 @@ static wf_part piece_of(wf_indices *pool, const wf_part *whole, int64_t period, 
 
 /* Finding digits. */
 
-/* point / unit % extent */
-typedef struct digit {
-    int64_t unit, extent;
-} digit;
-
-/* Whether the index is a constant plus or minus a digit. */
-static bool is_digit(const wf_part *part, wf_index index, digit *found) {
-    if (index->count != 1 || imaxabs(index->terms[0].coefficient) != 1) return false;
-    const wf_atom *atom = index->terms[0].atom;
-    *found = (digit){.unit = 1};
-    if (atom->kind == WF_ATOM_MOD) {
-        if (atom->of->count != 1 || atom->of->constant || atom->of->terms[0].coefficient != 1) return false;
-        found->extent = atom->by;
-        atom = atom->of->terms[0].atom;
-    }
-    if (atom->kind == WF_ATOM_DIV && atom->of == part->point)
-        found->unit = atom->by;
-    else if (atom->kind != WF_ATOM_VARIABLE)
-        return false;
-    if (!found->extent) found->extent = part->points / found->unit;
-    return part->points % (found->unit * found->extent) == 0;
-}
-
 typedef struct search {
     const wf_part *part;
     bool in_condition;
-    digit cut, unrolled;     /* with a unit of 0 if there is none */
+    wf_digit cut, unrolled;  /* with a stride of 0 if there is none */
     int64_t cuts[MOST_CUTS]; /* the values of `cut` at which a piece starts, in order, but for 0 */
     int32_t cut_count;
     int64_t copies;
@@ -133,56 +135,75 @@ static void add_cut(search *search, int64_t value) {
     search->cuts[at] = value;
 }
 
-/* The coarsest digit is cut first, and the finest unrolled first. */
-static void note_atom(const wf_atom *atom, void *context) {
+/* The coarsest digit is cut first. A slanting edge, such as a triangle's, repays a cut that settles more than
+ * the edge spans. */
+static void note_joint(const wf_joint *joint, void *context) {
     search *search = context;
-    digit found;
-    if (!atom->of || atom->kind == WF_ATOM_AND || !is_digit(search->part, atom->of, &found)) return;
-    if (atom->kind == WF_ATOM_NOT_NEGATIVE && found.unit * found.extent >= 2 * (int64_t)SHORTEST_PIECE) {
-        if (found.unit > search->cut.unit) search->cut = found, search->cut_count = 0;
-        if (found.unit == search->cut.unit && found.extent == search->cut.extent)
-            add_cut(search,
-                    atom->of->terms[0].coefficient > 0 ? -atom->of->constant : atom->of->constant + 1);
-    } else if (atom->kind != WF_ATOM_NOT_NEGATIVE && atom->by <= MOST_UNROLLED &&
-               (search->in_condition || found.unit == 1) &&
-               (!search->unrolled.unit || found.unit < search->unrolled.unit)) {
-        search->unrolled = found;
+    wf_digit digit = joint->digit;
+    int64_t unsettled = wf_least(joint->last, digit.extent) - wf_most(joint->first, 0);
+    bool before = joint->first > unsettled, after = digit.extent - joint->last > unsettled;
+    if (digit.stride * digit.extent < 2 * (int64_t)SHORTEST_PIECE || !(before || after)) return;
+    if (digit.stride > search->cut.stride) search->cut = digit, search->cut_count = 0;
+    if (digit.stride != search->cut.stride || digit.extent != search->cut.extent) return;
+    if (before) add_cut(search, joint->first);
+    if (after) add_cut(search, joint->last);
+}
+
+/* The finest digit is unrolled first. */
+static void note_division(const wf_atom *atom, void *context) {
+    search *search = context;
+    if ((atom->kind != WF_ATOM_DIV && atom->kind != WF_ATOM_MOD) || atom->by > MOST_UNROLLED ||
+        atom->of->count != 1 || imaxabs(atom->of->terms[0].coefficient) != 1)
+        return;
+    wf_digit digit = wf_digit_of(atom->of->terms[0].atom, search->part);
+    if (digit.extent && (search->in_condition || digit.stride == 1) &&
+        (!search->unrolled.stride || digit.stride < search->unrolled.stride)) {
+        search->unrolled = digit;
         search->copies = atom->by;
     }
+}
+
+static void search_index(search *search, wf_index index, bool is_condition) {
+    search->in_condition = is_condition;
+    wf_visit_joints(search->part, index, note_joint, search);
+    wf_index_visit(index, note_division, search);
 }
 
 static search search_in(const wf_part *part) {
     search search = {.part = part};
     WF_EACH (instruction, part->code) {
-        search.in_condition = instruction->kind == WF_IR_INDEX && instruction->dtype == WF_BOOL;
-        if (search.in_condition || wf_touches_memory(instruction))
-            wf_index_visit(instruction->index, note_atom, &search);
-        search.in_condition = true;
-        if (instruction->guard) wf_index_visit(instruction->guard, note_atom, &search);
+        bool is_condition = instruction->kind == WF_IR_INDEX && instruction->dtype == WF_BOOL;
+        if (is_condition || wf_touches_memory(instruction))
+            search_index(&search, instruction->index, is_condition);
+        if (instruction->guard) search_index(&search, instruction->guard, true);
     }
     /* The values that are left over after unrolling are a piece of their own. */
-    int64_t rest = search.unrolled.unit ? search.unrolled.extent % search.copies : 0;
+    int64_t rest = search.unrolled.stride ? search.unrolled.extent % search.copies : 0;
     if (rest && search.unrolled.extent > rest) {
         search.cut = search.unrolled;
         search.cut_count = 0;
         add_cut(&search, search.cut.extent - rest);
     }
-    if (rest) search.unrolled.unit = 0;
+    if (rest) search.unrolled.stride = 0;
     return search;
 }
 
 /* No pieces, if it is best left whole. */
 static part_list cut_once(wf_indices *pool, const wf_part *part) {
     part_list pieces = {0};
-    search search = search_in(part);
-    if (search.unrolled.unit) {
-        int64_t unit = search.unrolled.unit;
+    bool has_positions = false;
+    WF_EACH (instruction, part->code)
+        has_positions |= instruction->kind == WF_IR_INDEX && instruction->dtype == WF_I64;
+    wf_part searched = has_positions ? piece_of(pool, part, part->points, 0, part->points, 1) : *part;
+    search search = search_in(&searched);
+    if (search.unrolled.stride) {
+        int64_t unit = search.unrolled.stride;
         (void)WF_PUSH(pool->arena, pieces,
                       piece_of(pool, part, unit * search.copies, 0, unit, search.copies));
         return pieces;
     }
     for (int32_t i = 0; search.cut_count && i <= search.cut_count; i++) {
-        int64_t unit = search.cut.unit, start = i ? search.cuts[i - 1] : 0;
+        int64_t unit = search.cut.stride, start = i ? search.cuts[i - 1] : 0;
         int64_t length = (i < search.cut_count ? search.cuts[i] : search.cut.extent) - start;
         wf_part piece = piece_of(pool, part, unit * search.cut.extent, unit * start, unit * length, 1);
         piece.bytes = part->bytes / search.cut.extent * length;

@@ -11,21 +11,23 @@
 #include "kernels/schedule.h"
 
 enum { LONGEST_HELD_ROW = 4096, STRIP = 1024, SHORTEST_RUN = 8, LONGEST_PLAIN_SUM = 16 };
+enum { UNCACHED_BYTES = 1 << 24, FEWEST_PREFETCHED_STREAMS = 3, LONGEST_PREFETCHED_ROW = 1 << 15 };
 
 typedef struct printer {
     wf_emitter *emitter;
-    bool along;
+    bool along, prefetches;
     wf_index chunk;
     wf_index outer, inner; /* the digits of the axis that has the lanes */
     int64_t run, strips;   /* the extent of `inner`, and how many strips it takes */
     int64_t trips;         /* over a whole row */
+    wf_passes passes;
+    const char **cross_totals; /* the chunk's own, down each column */
 } printer;
 
 static wf_dtype total_dtype(const wf_part *part, const wf_instruction *reduction) {
     if (reduction->dtype == WF_BOOL) return WF_U8; /* compilers do not vectorise over bool */
-    return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 && part->fold.columns > LONGEST_PLAIN_SUM
-               ? WF_F64
-               : reduction->dtype;
+    bool is_long = part->fold.columns > LONGEST_PLAIN_SUM || reduction->marks & WF_MARK_COLUMN;
+    return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 && is_long ? WF_F64 : reduction->dtype;
 }
 
 static void bind_strip(const printer *printer, wf_index strip) {
@@ -35,32 +37,39 @@ static void bind_strip(const printer *printer, wf_index strip) {
                 wf_cpu_strip(printer->emitter, wf_index_mod(pool, strip, printer->strips), printer->run));
 }
 
+/* Opens a loop over one chunk's even share of `count`, and gives the position among them all. */
+static wf_index open_share(const printer *printer, const char *stem, int64_t count, int64_t chunks) {
+    wf_routine *routine = printer->emitter->routine;
+    int64_t share = wf_div_up(count, wf_most(chunks, 1));
+    wf_index at = wf_open_loop(routine, stem, share);
+    if (chunks) at = wf_index_scale_add(routine->pool, printer->chunk, share, at);
+    if (share * chunks > count)
+        wf_line(routine, "if (!%s) break;",
+                wf_code(printer->emitter, wf_index_below(routine->pool, at, count)));
+    return at;
+}
+
 /* Opens the loop over the chunk's share of the row, and binds the column. */
 static void open_trips(const printer *printer) {
     wf_routine *routine = printer->emitter->routine;
-    int64_t chunks = wf_most(routine->part->fold.chunks, 1), share = wf_div_up(printer->trips, chunks);
-    wf_index trip =
-        wf_index_scale_add(routine->pool, printer->chunk, share, wf_open_loop(routine, "trip", share));
-    if (share * chunks > printer->trips)
-        wf_line(routine, "if (!%s) break;",
-                wf_code(printer->emitter, wf_index_below(routine->pool, trip, printer->trips)));
+    wf_index trip = open_share(printer, "trip", printer->trips, routine->part->fold.chunks);
     if (printer->along)
         bind_strip(printer, trip);
     else
         wf_cpu_bind(printer->emitter, routine->part->column, trip);
 }
 
-/* Compilers vectorise a fold of integers by themselves. */
-static void print_accumulation(const printer *printer, const wf_instruction *reduction, const char *total) {
-    wf_emitter *emitter = printer->emitter;
+/* With `folds`, all lanes go into one total. Compilers vectorise a fold of integers by themselves. */
+static void print_accumulation(wf_emitter *emitter, const wf_instruction *reduction, const char *total,
+                               bool folds) {
     wf_routine *routine = emitter->routine;
     const char *value = emitter->names[reduction->operands[0]], *loop = wf_loops(emitter, WF_BY_LANE);
-    if (printer->along && wf_is_float(reduction->dtype)) {
+    if (folds && wf_is_float(reduction->dtype)) {
         value = wf_phrase(routine, "fold_%s_%s(%s, %s)", wf_ops[reduction->op].name,
                           wf_register_type(reduction->dtype),
                           wf_cpu_array_of(emitter, reduction->operands[0]), emitter->lane_count);
         loop = "";
-    } else if (printer->along) {
+    } else if (folds) {
         loop = wf_phrase(routine, "for (int lane = 0; lane < %s; lane++) ", emitter->lane_count);
     }
     wf_op op = reduction->op;
@@ -70,7 +79,65 @@ static void print_accumulation(const printer *printer, const wf_instruction *red
             wf_spell_combine(routine->pool->arena, op, total_dtype(routine->part, reduction), total, value));
 }
 
-static void print_pass(const printer *printer, const wf_pass *pass) {
+static const char *cross_total(const printer *printer, int32_t number) {
+    wf_emitter *emitter = printer->emitter;
+    wf_index column =
+        wf_index_scale_add(emitter->routine->pool, printer->outer, printer->run, printer->inner);
+    return wf_phrase(emitter->routine, "%s[%s]", printer->cross_totals[number],
+                     wf_code(emitter, wf_bound_index(emitter, column)));
+}
+
+static void print_cross_accumulation(const printer *printer) {
+    wf_emitter *emitter = printer->emitter;
+    const wf_values *reductions = &printer->passes.cross_reductions;
+    for (int32_t i = 0; i < reductions->count; i++) {
+        const wf_instruction *reduction = &emitter->part->code.items[reductions->items[i]];
+        wf_emit(emitter, reduction->operands, 1);
+        print_accumulation(emitter, reduction, cross_total(printer, i), false);
+    }
+}
+
+static void supply_total(wf_emitter *emitter, wf_value value, const char *total, uint64_t varies) {
+    const wf_instruction *reduction = &emitter->part->code.items[value];
+    total = wf_spell_cast(emitter->routine->pool->arena, total_dtype(emitter->part, reduction),
+                          reduction->dtype, total);
+    wf_supply(emitter, value, wf_phrase(emitter->routine, "(%s)", total), varies);
+}
+
+/* The first pass loads a row and the last stores it, which would leave memory idle in between, if there are
+ * more streams than the processor follows by itself. So the passes share out the fetching of this row's
+ * targets, and of the next row. */
+static void print_prefetches(const printer *printer, int32_t number) {
+    wf_emitter *emitter = printer->emitter;
+    wf_indices *pool = emitter->routine->pool;
+    const wf_part *part = emitter->part;
+    int32_t last = printer->passes.list.count - 1, loads = 0, stores = 0;
+    for (wf_value value = 0; value < part->code.count; value++) {
+        const wf_instruction *access = &part->code.items[value];
+        if (!wf_touches_memory(access) || !(access->marks & WF_MARK_ROW) || !(access->marks & WF_MARK_COLUMN))
+            continue;
+        if (access->kind == WF_IR_STORE && number == last - 1 - stores++ % last)
+            wf_cpu_prefetch(emitter, value, access->index);
+        if (access->kind == WF_IR_LOAD && number == last - loads++ % last)
+            wf_cpu_prefetch(
+                emitter, value,
+                wf_index_substitute(pool, access->index, part->row, wf_index_affine(pool, part->row, 1, 1)));
+    }
+}
+
+static void limit_users(const printer *printer, const wf_pass *pass, bool is_last) {
+    wf_arena *arena = printer->emitter->routine->pool->arena;
+    wf_values users = {0};
+    WF_EACH (user, pass->reductions) (void)WF_PUSH(arena, users, *user);
+    WF_EACH (user, pass->stores) (void)WF_PUSH(arena, users, *user);
+    if (is_last)
+        WF_EACH (user, printer->passes.cross_reductions) (void)WF_PUSH(arena, users, *user);
+    wf_limit_users(printer->emitter, WF_MARK_COLUMN, users.items, users.count);
+}
+
+static void print_pass(const printer *printer, int32_t number) {
+    const wf_pass *pass = &printer->passes.list.items[number];
+    bool is_last = number == printer->passes.list.count - 1;
     wf_emitter *emitter = printer->emitter;
     wf_routine *routine = emitter->routine;
     wf_arena *arena = routine->pool->arena;
@@ -87,26 +154,81 @@ static void print_pass(const printer *printer, const wf_pass *pass) {
 
     bool loops = printer->trips > 1 || part->fold.chunks;
     wf_emit_invariants(emitter, part->stores.items, part->stores.count, WF_MARK_COLUMN);
-    if (loops) open_trips(printer);
+    if (loops) {
+        open_trips(printer);
+        limit_users(printer, pass, is_last);
+    }
+    if (printer->prefetches) print_prefetches(printer, number);
     wf_emit(emitter, pass->roots.items, pass->roots.count);
     for (int32_t i = 0; i < pass->reductions.count; i++)
-        print_accumulation(printer, &part->code.items[pass->reductions.items[i]], totals[i]);
+        print_accumulation(emitter, &part->code.items[pass->reductions.items[i]], totals[i], printer->along);
+    if (is_last) print_cross_accumulation(printer);
     wf_emit_stores(emitter, pass->stores.items, pass->stores.count, wf_index_constant(routine->pool, 1));
     if (loops) {
         wf_close(routine);
         wf_forget(emitter, WF_MARK_COLUMN);
     }
-    for (int32_t i = 0; i < pass->reductions.count; i++) {
-        const wf_instruction *reduction = &part->code.items[pass->reductions.items[i]];
-        const char *total = wf_spell_cast(arena, total_dtype(part, reduction), reduction->dtype, totals[i]);
-        wf_supply(emitter, pass->reductions.items[i], wf_phrase(routine, "(%s)", total), by_row);
+    for (int32_t i = 0; i < pass->reductions.count; i++)
+        supply_total(emitter, pass->reductions.items[i], totals[i], by_row);
+}
+
+/* One row, or one strip of rows. */
+static void print_rows(const printer *printer, wf_index number) {
+    wf_emitter *emitter = printer->emitter;
+    wf_indices *pool = emitter->routine->pool;
+    if (printer->along) wf_cpu_bind(emitter, emitter->part->row, number);
+    if (!printer->along || printer->trips == 1)
+        bind_strip(printer, printer->along ? wf_index_constant(pool, 0) : number);
+    for (int32_t pass = 0; pass < printer->passes.list.count; pass++) print_pass(printer, pass);
+    wf_emit_stores(emitter, printer->passes.row_stores.items, printer->passes.row_stores.count,
+                   wf_index_constant(pool, 1));
+}
+
+/* A chunk takes its share of the rows in turn, and keeps totals down the columns. Those may be too many for
+ * the stack. */
+static void print_rows_with_cross_totals(printer *printer) {
+    wf_routine *routine = printer->emitter->routine;
+    const wf_part *part = routine->part;
+    const wf_passes *passes = &printer->passes;
+    int64_t width = part->fold.columns, pitch = wf_round_up(width, WF_LINE_BYTES);
+    printer->cross_totals = WF_NEW(routine->pool->arena, const char *, passes->cross_reductions.count);
+    for (int32_t i = 0; i < passes->cross_reductions.count; i++) {
+        const wf_instruction *reduction = &part->code.items[passes->cross_reductions.items[i]];
+        wf_dtype dtype = total_dtype(part, reduction);
+        const char *totals = printer->cross_totals[i] = wf_fresh_name(routine, "totals");
+        wf_line(routine, "%s *const %s = &%s[unit * %" PRId64 "];", wf_register_type(dtype), totals,
+                wf_pointer(
+                    routine,
+                    wf_scratch_buffer(routine->codegen, wf_compute_dtype(dtype), part->cross_chunks * pitch),
+                    true),
+                pitch);
+        wf_line(routine, "EACH(column, %" PRId64 ") %s[column] = %s;", width, totals,
+                wf_spell_identity(routine->pool->arena, reduction->op, reduction->dtype));
     }
+    print_rows(printer, open_share(printer, "turn", part->fold.rows, part->cross_chunks));
+    wf_close(routine);
+
+    wf_emitter *emitter = printer->emitter = wf_emitter_new(routine, printer->emitter->lanes, 1);
+    wf_cpu_bind(emitter, part->chunk, printer->chunk);
+    open_trips(printer);
+    for (int32_t i = 0; i < passes->cross_reductions.count; i++)
+        supply_total(emitter, passes->cross_reductions.items[i], cross_total(printer, i), WF_BY_LANE);
+    wf_emit_stores(emitter, passes->cross_stores.items, passes->cross_stores.count,
+                   wf_index_constant(routine->pool, 1));
+    wf_close(routine);
+}
+
+/* A row is held whole if it can be. Many prefetches at once stall, so they are worth cheap work done twice.
+ */
+static int64_t most_lanes(const printer *printer, const wf_part *part) {
+    if (!printer->along) return part->fold.chunks ? STRIP : STRIP / 2;
+    if (printer->prefetches && !wf_cpu_has_calls(part)) return STRIP / 2;
+    return printer->run <= LONGEST_HELD_ROW ? printer->run : STRIP;
 }
 
 void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
     wf_indices *pool = codegen->pool;
     const wf_fold *fold = &part->fold;
-    wf_passes passes = wf_find_passes(pool->arena, part);
     int64_t column_run = wf_part_run_length(part, part->column),
             row_run = wf_part_run_length(part, part->row);
     printer printer = {.along = wf_rows_run_along_memory(part)
@@ -116,6 +238,12 @@ void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
     if (column_run < SHORTEST_RUN && fold->columns <= LONGEST_PLAIN_SUM && fold->columns > column_run &&
         fold->rows > fold->columns)
         printer.along = false;
+    printer.along |= part->cross_chunks > 0;
+    printer.passes = wf_find_passes(pool->arena, part);
+    printer.prefetches =
+        printer.along && printer.passes.list.count > 1 && part->bytes >= UNCACHED_BYTES &&
+        fold->columns <= LONGEST_PREFETCHED_ROW &&
+        wf_streams_along(part, part->column, WF_MARK_ROW | WF_MARK_COLUMN).count >= FEWEST_PREFETCHED_STREAMS;
     wf_index axis = printer.along ? part->column : part->row, unit;
     int64_t extent = axis->is.high + 1;
     printer.run = wf_cpu_run_length(part, axis);
@@ -123,29 +251,25 @@ void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
     printer.inner = wf_index_variable(pool, "inner", printer.run, axis->is.marks);
     wf_part_substitute(pool, part, axis, wf_index_scale_add(pool, printer.outer, printer.run, printer.inner));
 
-    bool held = printer.along && printer.run <= LONGEST_HELD_ROW;
-    int32_t lanes = wf_cpu_lanes(
-        part, held ? printer.run : wf_least(printer.run, printer.along || fold->chunks ? STRIP : STRIP / 2));
+    int32_t lanes = wf_cpu_lanes(part, wf_least(printer.run, most_lanes(&printer, part)));
     printer.strips = wf_div_up(printer.run, lanes);
     int64_t strips = extent / printer.run * printer.strips, chunks = wf_most(fold->chunks, 1);
     int64_t row_units = printer.along ? fold->rows : strips;
     printer.trips = printer.along ? strips : fold->columns;
 
-    double operations = (double)lanes * (double)printer.trips / (double)chunks * (double)wf_part_cost(part);
-    wf_routine *routine = wf_cpu_start(codegen, part, printer.along ? "rows" : "columns", row_units * chunks,
-                                       operations, &unit);
+    int64_t units = part->cross_chunks ? part->cross_chunks : row_units * chunks;
+    double operations =
+        (double)lanes * (double)(printer.trips * row_units) / (double)units * (double)wf_part_cost(part);
+    wf_routine *routine =
+        wf_cpu_start(codegen, part, printer.along ? "rows" : "columns", units, operations, &unit);
     routine->details =
         wf_phrase(routine, "%d lanes, %" PRId64 " trips", lanes, wf_div_up(printer.trips, chunks));
     printer.emitter = wf_emitter_new(routine, lanes, 1);
-    printer.chunk = wf_index_div(pool, unit, row_units);
+    printer.chunk = part->cross_chunks ? unit : wf_index_div(pool, unit, row_units);
     wf_cpu_bind(printer.emitter, part->chunk, printer.chunk);
-    if (printer.along) wf_cpu_bind(printer.emitter, part->row, wf_index_mod(pool, unit, row_units));
-    if (!printer.along || printer.trips == 1)
-        bind_strip(&printer,
-                   printer.along ? wf_index_constant(pool, 0) : wf_index_mod(pool, unit, row_units));
-
-    WF_EACH (pass, passes.list) print_pass(&printer, pass);
-    wf_emit_stores(printer.emitter, passes.row_stores.items, passes.row_stores.count,
-                   wf_index_constant(pool, 1));
+    if (part->cross_chunks)
+        print_rows_with_cross_totals(&printer);
+    else
+        print_rows(&printer, wf_index_mod(pool, unit, row_units));
     wf_close(routine);
 }

@@ -27,26 +27,21 @@ int64_t wf_points_per_thread(const wf_codegen *codegen, const wf_part *part) {
 
 /* A part's conditions, such as a concat's, change only at multiples of `piece`, and repeat with `period`. */
 typedef struct pattern {
-    const wf_part *part;
     int64_t period, piece;
 } pattern;
 
-static void note_condition(const wf_atom *atom, void *context) {
+static void note_joint(const wf_joint *joint, void *context) {
     pattern *pattern = context;
-    wf_index of = atom->of;
-    if (atom->kind != WF_ATOM_NOT_NEGATIVE || of->count != 1 || imaxabs(of->terms[0].coefficient) != 1)
-        return;
-    wf_digit digit = wf_digit_of(of->terms[0].atom, pattern->part);
-    if (!digit.extent) return;
-    int64_t boundary = of->constant + (of->terms[0].coefficient < 0);
+    wf_digit digit = joint->digit;
+    if (joint->first != joint->last) return;
     pattern->period = wf_most(pattern->period, digit.stride * digit.extent);
-    pattern->piece = wf_gcd(pattern->piece, digit.stride * wf_gcd(imaxabs(boundary), digit.extent));
+    pattern->piece = wf_gcd(pattern->piece, digit.stride * wf_gcd(imaxabs(joint->first), digit.extent));
 }
 
 static pattern find_pattern(const wf_part *part) {
-    pattern pattern = {.part = part};
+    pattern pattern = {0};
     WF_EACH (instruction, part->code)
-        if (instruction->kind == WF_IR_INDEX) wf_index_visit(instruction->index, note_condition, &pattern);
+        if (instruction->kind == WF_IR_INDEX) wf_visit_joints(part, instruction->index, note_joint, &pattern);
     return pattern;
 }
 

@@ -1,5 +1,27 @@
 /* What CPU kernels do to a whole array of lanes at once: guarded loads, transposes, conversions and folds. */
 
+INLINE void prefetch(const u8 *from, int bytes) {
+    for (int at = 0; at < bytes; at += LINE_BYTES) __builtin_prefetch(&from[at], 0, 2);
+}
+#define PREFETCH(from, count) prefetch((const u8 *)(from), (count) * (int)sizeof *(from))
+
+/* Checks of indices. */
+
+/* What checked_index gives, with no branch and no report. */
+INLINE i64 wrapped_index(i64 index, i64 extent) {
+    const i64 wrapped = index + (index >> 63 & extent);
+    return (u64)wrapped < (u64)extent ? wrapped : -1;
+}
+
+#define ANY_NEGATIVE(T)                                                                                      \
+    INLINE bool any_negative_##T(const T *x, int count) {                                                    \
+        T all = 0;                                                                                           \
+        for (int i = 0; i < count; i++) all |= x[i];                                                         \
+        return all < 0;                                                                                      \
+    }
+ANY_NEGATIVE(i32)
+ANY_NEGATIVE(i64)
+
 /* Loads under a guard. */
 
 /* With a step up from `base` in each lane, how many come before it reaches 0; or down, before it passes 0. */
@@ -171,6 +193,31 @@ LOAD_BY_ELEMENT(bf16)
     }
 WIDEN_REGISTERS(f16)
 WIDEN_REGISTERS(bf16)
+
+/* Running totals of f32, kept in f64. Four at a time are totalled apart, so that each four, and not each one,
+ * waits for the total before it. */
+#ifdef __clang__
+#define SHUFFLE_FOUR __builtin_shufflevector
+#else
+#define SHUFFLE_FOUR(a, b, ...) __builtin_shuffle(a, b, (four_u64){__VA_ARGS__})
+#endif
+#define SCAN_BY(name, OPERATOR, identity)                                                                    \
+    INLINE f64 scan_##name##_f32(f32 *to, const f32 *x, int count, f64 total) {                              \
+        const four_f64 none = {identity, identity, identity, identity};                                      \
+        four_f64 before = {total, total, total, total};                                                      \
+        int at = 0;                                                                                          \
+        for (; at + 4 <= count; at += 4) {                                                                   \
+            four_f64 own = {x[at], x[at + 1], x[at + 2], x[at + 3]};                                         \
+            own = own OPERATOR SHUFFLE_FOUR(own, none, 4, 0, 6, 2);                                          \
+            own = own OPERATOR SHUFFLE_FOUR(own, none, 4, 5, 1, 1);                                          \
+            *(four_f32 *)&to[at] = __builtin_convertvector(before OPERATOR own, four_f32);                   \
+            before = before OPERATOR SHUFFLE_FOUR(own, own, 3, 3, 3, 3);                                     \
+        }                                                                                                    \
+        for (total = before[0]; at < count; at++) to[at] = total = total OPERATOR x[at];                     \
+        return total;                                                                                        \
+    }
+SCAN_BY(add, +, -0.0)
+SCAN_BY(mul, *, 1)
 
 /* Folds of floats. Partial results are spelt out, since a compiler may not reorder a sum to make them. */
 
