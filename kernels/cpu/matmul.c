@@ -17,6 +17,7 @@ extern const char wf_source_cpu_pairs_h[];
 enum {
     FEW_COLUMNS = 8,
     FEW_ROWS = 16,
+    LEAST_ROWS = 48,   /* that a tile is cut down to */
     WIDEST_JOINED = 6, /* lines */
     LEAST_DOT_DEPTH = 32,
     LEAST_PAIRED_ROWS = 6,
@@ -108,7 +109,7 @@ static void choose_tiles(product *product, const wf_target *target) {
     static const struct {
         int64_t most_columns, least_columns, depth; /* in lines */
     } limits[] = {[PANELS] = {12, 4, 16}, [STREAM] = {64, 16, 1}, [DOTS] = {4, 1, 64}};
-    enum { MOST_ROWS = 192, LEAST_ROWS = 48, ROW_MULTIPLE = 6 };
+    enum { MOST_ROWS = 192, ROW_MULTIPLE = 6 };
     const wf_part *part = product->part;
     int64_t line = wf_line_length(part), least_columns = limits[product->form].least_columns * line;
     int64_t down = wf_div_up(product->m, MOST_ROWS);
@@ -127,10 +128,11 @@ static void choose_tiles(product *product, const wf_target *target) {
     product->columns = wf_fit_to_runs(part, product->right.across, share_of(product->n, across, 2 * line));
 
     int64_t depth = limits[product->form].depth * line;
-    /* A narrow stream is one run of memory however many of its rows a chunk takes. */
     if (product->form == DOTS && wf_is_half(part->anchor->dtype)) depth *= 2;
+    /* A processor follows few runs of memory at once, but a narrow stream is one run however many of its rows
+     * a chunk takes. More rows of sums take longer to add to. */
     if (product->form == STREAM)
-        depth = wf_within(64 * line / product->columns, 1, 8) * (product->pairs ? 32 : 16);
+        depth = wf_within(wf_most(64 * line / product->n, product->m / 4), 1, 8) * (product->pairs ? 32 : 16);
     depth = wf_least(depth, wf_most(longest_chunk(product) / line, 1) * line);
     depth =
         wf_fit_to_runs(part, product->left.along, share_of(product->k, wf_div_up(product->k, depth), line));
@@ -143,6 +145,14 @@ static wf_tile fetch(wf_routine *routine, const factor *factor, wf_span rows, wf
                  : wf_fetch_tile(routine, factor->value, rows, columns, use);
 }
 
+/* A copy of a half type's whole rows is no more compact, and few rows of sums do not repay widening them. */
+static wf_tile_use use_of_right(const product *product) {
+    if (product->form != PANELS) return WF_TILE_RAGGED;
+    bool stays = wf_is_half(product->part->anchor->dtype) && product->columns == product->n &&
+                 product->rows <= LEAST_ROWS;
+    return stays ? WF_TILE_STREAM : WF_TILE_PANEL;
+}
+
 static void print_chunk(wf_routine *routine, const product *product, wf_tile sums, wf_span depth,
                         const char *adds, bool pairs) {
     const factor *left = &product->left, *right = &product->right;
@@ -151,7 +161,7 @@ static void print_chunk(wf_routine *routine, const product *product, wf_tile sum
     bool dots = product->form == DOTS;
     wf_tile a = fetch(routine, left, rows, depth, dots ? WF_TILE_VECTORS : WF_TILE_ELEMENTS, pairs);
     wf_tile b = fetch(routine, right, dots ? columns : right_depth, dots ? right_depth : columns,
-                      product->form == PANELS ? WF_TILE_PANEL : WF_TILE_RAGGED, pairs);
+                      use_of_right(product), pairs);
     if (pairs) wf_open(routine, "if (!tiny)");
     (dots ? wf_print_dot_products : wf_print_outer_products)(routine, sums, a, b, adds);
     if (!pairs) return;

@@ -117,16 +117,13 @@ INLINE register_u32 first_words(int count) {
     SHARED void copy_##B(T *restrict to, i64 to_pitch, const B *restrict from, i64 from_pitch, int rows,     \
                          int columns) {                                                                      \
         for (int row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {                           \
-            for (int column = 0; column < columns; column += LINE_BYTES / sizeof(B))                         \
+            i64 column = 0;                                                                                  \
+            for (; column + WIDTH_OF(T) <= columns; column += WIDTH_OF(T)) {                                 \
                 __builtin_prefetch(&from[ROWS_AHEAD * from_pitch + column]);                                 \
-            if (columns < WIDTH_OF(T)) {                                                                     \
-                *(register_##T *)to = load_first_##B(from, columns);                                         \
-                continue;                                                                                    \
+                *(register_##T *)&to[column] = load_##B(&from[column]);                                      \
             }                                                                                                \
-            for (int column = 0; column < columns; column += WIDTH_OF(T)) {                                  \
-                const i64 at = least(column, columns - WIDTH_OF(T));                                         \
-                *(register_##T *)&to[at] = load_##B(&from[at]);                                              \
-            }                                                                                                \
+            if (column < columns)                                                                            \
+                *(register_##T *)&to[column] = load_first_##B(&from[column], columns - column);              \
         }                                                                                                    \
     }                                                                                                        \
     SPARSE_PRODUCT(T, B)                                                                                     \
