@@ -13,6 +13,7 @@ typedef struct wf_binary {
 typedef struct wf_compiler {
     const char *identity; /* all that decides the binary, besides the arguments and the source */
     WF_ARRAY(const char *) arguments;
+    int32_t place; /* among units that start together, for a compiler that reads one at a time */
 
     /* Several threads may call it at once. */
     wf_status (*compile)(const struct wf_compiler *compiler, const char *source, wf_binary *binary);

@@ -17,7 +17,7 @@ enum {
     /* Compile time, counted in bytes of source. */
     KERNEL_COST = 1000,
     UNIT_COST = 12000,
-    FRONT_END_COST = 4500, /* NVRTC parses one unit at a time, so each starts this much after the last */
+    FRONT_END_COST = 3000, /* NVRTC parses one unit at a time, so each starts this much after the last */
 };
 
 /* A device lists its modules with the most recently released first. */
@@ -31,7 +31,7 @@ typedef struct wf_module {
 
 typedef struct unit {
     WF_ARRAY(int32_t) kernels;
-    const wf_compiler *compiler;
+    wf_compiler compiler;
     const char *source;
     wf_digest key;
 
@@ -109,9 +109,10 @@ static void write_units(build *self, const int32_t *unit_of) {
         if (!self->bundle) source = (wf_text){.arena = &self->arena};
         source.length = 0;
         self->device->backend->source(self->program, each->kernels.items, each->kernels.count, &source);
-        each->compiler = &self->compiler;
+        each->compiler = self->compiler;
+        each->compiler.place = (int32_t)(each - self->units);
         each->source = wf_text_string(&source);
-        each->key = wf_cache_key(each->compiler, each->source);
+        each->key = wf_cache_key(&each->compiler, each->source);
     }
 }
 
@@ -163,7 +164,7 @@ static wf_module *load_module(wf_device *device, unit *compiled) {
 
 static void *compile_unit(void *context) {
     unit *self = context;
-    self->status = wf_cache_compile(self->compiler, self->source, &self->binary);
+    self->status = wf_cache_compile(&self->compiler, self->source, &self->binary);
     if (self->status) snprintf(self->error, sizeof self->error, "%s", wf_last_error());
     return NULL;
 }

@@ -1,18 +1,25 @@
 /* The scalar ops that C has no operator for. None has undefined behaviour, whatever its operands. */
 
+/* NVRTC passes over a template sooner than over a function that it does not need. */
+#ifdef __cplusplus
+#define SELDOM template <int = 0> INLINE
+#else
+#define SELDOM INLINE
+#endif
+
 #define INTEGER_OPS(T, U, BITS, SIGNED)                                                                      \
-    INLINE T trunc_div_##T(T a, T b) {                                                                       \
+    SELDOM T trunc_div_##T(T a, T b) {                                                                       \
         return b == 0 ? 0 : SIGNED && b == (T)-1 ? (T)(0 - (U)a) : (T)(a / b);                               \
     }                                                                                                        \
-    INLINE T fmod_##T(T a, T b) { return b == 0 || (SIGNED && b == (T)-1) ? 0 : (T)(a % b); }                \
-    INLINE bool rounded_up_##T(T a, T b) { return fmod_##T(a, b) != 0 && (a > 0) != (b > 0); }               \
-    INLINE T floor_div_##T(T a, T b) { return (T)(trunc_div_##T(a, b) - rounded_up_##T(a, b)); }             \
-    INLINE T mod_##T(T a, T b) { return (T)(fmod_##T(a, b) + (rounded_up_##T(a, b) ? b : 0)); }              \
-    INLINE T shift_left_##T(T a, T count) { return (U)count < BITS ? (T)((U)a << count) : 0; }               \
-    INLINE T shift_right_##T(T a, T count) {                                                                 \
+    SELDOM T fmod_##T(T a, T b) { return b == 0 || (SIGNED && b == (T)-1) ? 0 : (T)(a % b); }                \
+    SELDOM bool rounded_up_##T(T a, T b) { return fmod_##T(a, b) != 0 && (a > 0) != (b > 0); }               \
+    SELDOM T floor_div_##T(T a, T b) { return (T)(trunc_div_##T(a, b) - rounded_up_##T(a, b)); }             \
+    SELDOM T mod_##T(T a, T b) { return (T)(fmod_##T(a, b) + (rounded_up_##T(a, b) ? b : 0)); }              \
+    SELDOM T shift_left_##T(T a, T count) { return (U)count < BITS ? (T)((U)a << count) : 0; }               \
+    SELDOM T shift_right_##T(T a, T count) {                                                                 \
         return (U)count < BITS ? (T)(a >> count) : SIGNED ? (T)(a >> (BITS - 1)) : 0;                        \
     }                                                                                                        \
-    INLINE T pow_##T(T base, T exponent) {                                                                   \
+    SELDOM T pow_##T(T base, T exponent) {                                                                   \
         if (SIGNED && exponent >> (BITS - 1))                                                                \
             return base != 1 && base != (T)-1 ? 0 : exponent & 1 ? base : 1;                                 \
         U result = 1, square = (U)base;                                                                      \
@@ -26,7 +33,7 @@
 /* The bounds are powers of two, which both float types hold exactly. A fraction is made 0 first,
  * since GCC 12 turns a conversion to an integer and back into trunc, which would give -0. */
 #define SATURATE(F, T, BITS, SIGNED)                                                                         \
-    INLINE T F##_to_##T(F x) {                                                                               \
+    SELDOM T F##_to_##T(F x) {                                                                               \
         const F above = (F)(1ull << (BITS - 1)) * (SIGNED ? 1 : 2), lowest = SIGNED ? -above : 0;            \
         const F size = SIGNED ? (F)fabs(x) : x;                                                              \
         const T whole = (T)((size >= 1) & (size < above) ? x : x <= lowest ? lowest : 0);                    \
@@ -44,16 +51,16 @@ INTEGER_OPS(u64, u64, 64, 0)
 
 /* The quotient comes from the exact remainder, since floor(a / b) can be one too high. */
 #define FLOORED_DIVISION(F, f)                                                                               \
-    INLINE F mod_from_##F(F rest, F b) {                                                                     \
+    SELDOM F mod_from_##F(F rest, F b) {                                                                     \
         return rest == 0 ? copysign##f((F)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                   \
     }                                                                                                        \
-    INLINE F floor_div_from_##F(F rest, F a, F b) {                                                          \
+    SELDOM F floor_div_from_##F(F rest, F a, F b) {                                                          \
         const F nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0)), whole = floor##f(nearly);    \
         const F quotient = a / b, rounded = whole + (nearly - whole > (F)0.5);                               \
         return b == 0 ? quotient : nearly == 0 ? copysign##f((F)0, quotient) : rounded;                      \
     }                                                                                                        \
-    INLINE F mod_##F(F a, F b) { return mod_from_##F(fmod##f(a, b), b); }                                    \
-    INLINE F floor_div_##F(F a, F b) { return floor_div_from_##F(fmod##f(a, b), a, b); }
+    SELDOM F mod_##F(F a, F b) { return mod_from_##F(fmod##f(a, b), b); }                                    \
+    SELDOM F floor_div_##F(F a, F b) { return floor_div_from_##F(fmod##f(a, b), a, b); }
 FLOORED_DIVISION(f32, f)
 FLOORED_DIVISION(f64, )
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "runtime/cuda/toolkit.h"
 #include "runtime/files.h"
@@ -108,6 +109,13 @@ static nvrtcResult compile_with_room(compilation *job) {
     return job->result;
 }
 
+/* The front end takes one unit at a time, in order of arrival. The dearest units are first and must stay so.
+ * The pause is much shorter than the wait for those ahead. */
+static void keep_place(int32_t place) {
+    enum { NANOSECONDS_APART = 1500000 };
+    if (place) nanosleep(&(struct timespec){.tv_nsec = (long)place * NANOSECONDS_APART}, NULL);
+}
+
 static wf_status compile(const wf_compiler *compiler, const char *source, wf_binary *binary) {
     wf_status status = open_nvrtc();
     if (status) return status;
@@ -117,6 +125,7 @@ static wf_status compile(const wf_compiler *compiler, const char *source, wf_bin
     /* From 12.9 it keeps a cache of its own, which would only repeat ours. */
     if (100 * nvrtc.major + nvrtc.minor >= 1209) options[count++] = "--no-cache";
 
+    keep_place(compiler->place);
     nvrtcProgram program = NULL;
     nvrtcResult result = nvrtc.nvrtcCreateProgram(&program, source, "weft.cu", 0, NULL, NULL);
     if (!result) result = compile_with_room(&(compilation){program, count, .options = options});
