@@ -64,17 +64,48 @@ static void choose_for_tensor_cores(wf_attention_form *form, const sizes *size) 
     if (bytes <= 256 && form->rows >= 128 && warps >= 16 * size->processors) form->own_rows = 4;
 }
 
+/* Two stages of keys and values, and each group's queries. */
+int64_t wf_attention_group_bytes(const wf_attention_form *form) {
+    int64_t columns = (2 + form->groups) * wf_round_up(form->depth.part, WF_PANEL_COLUMNS) +
+                      2 * wf_round_up(form->width.part, WF_PANEL_COLUMNS);
+    return WF_GROUP_ROWS * columns * 2 + WF_PANEL_ALIGNMENT;
+}
+
+/* Groups never split their keys, so there must be rows for most of the device. */
+static bool suits_groups(const wf_attention_form *form, const sizes *size, const wf_target *target) {
+    return target->group_products && form->tensor_cores && size->depth <= 256 && form->rows > 32 &&
+           form->keys > 64 && 2 * form->problems * wf_div_up(form->rows, WF_GROUP_ROWS) > size->processors;
+}
+
+static void choose_for_groups(wf_attention_form *form, const sizes *size) {
+    form->depth = divide(size->depth, 256, 16, 0);
+    form->depth.lanes = (int32_t)wf_gcd(form->depth.part / 4, 8);
+    form->width = divide(size->width, 256, 16, 2);
+    form->staged = true;
+    /* A second group halves the keys and values that are fetched, but lone ones keep out of each other's way.
+     */
+    int64_t resident = wf_most(form->depth.part, form->width.part) > 2 * WF_PANEL_COLUMNS ? 1 : 3;
+    form->groups = 1 + (form->rows > WF_GROUP_ROWS &&
+                        form->problems * wf_div_up(form->rows, WF_GROUP_ROWS) > resident * size->processors);
+    form->slices = 4;
+    form->lines = 32 * form->groups;
+    form->own_rows = 2;
+    form->turn_keys = WF_GROUP_ROWS;
+}
+
 static void choose_for_scalars(wf_attention_form *form, const sizes *size) {
     int64_t lanes = WF_VECTOR_BYTES / size->element,
             vectors = wf_div_up(wf_most(size->depth, size->width), lanes);
-    bool few_rows = form->rows <= 8,
-         plenty = form->problems * form->rows * vectors >= size->processors * 1024;
+    int64_t loads = form->problems * form->rows * vectors;
+    bool few_rows = form->rows <= 8, plenty = loads >= size->processors * 1024;
     form->slices =
         (int32_t)wf_within(wf_power_above(wf_div_up(vectors, plenty && !few_rows ? 4 : 2)), 2, WARP);
     int64_t across = form->slices * lanes;
     form->depth = divide(size->depth, 4 * across, across, lanes);
     form->width = divide(size->width, 4 * across, across, lanes);
-    form->own_rows = (int32_t)wf_least(form->rows, few_rows ? 4 : 2);
+    /* More rows load less from shared memory, which a deep head's many slices also use to exchange scores. */
+    bool deep = size->element == 4 && form->slices >= 8 && loads >= size->processors * 4096;
+    form->own_rows = (int32_t)wf_least(form->rows, few_rows || deep ? 4 : 2);
     form->lines = (int32_t)wf_least(wf_power_above(wf_div_up(form->rows, form->own_rows)),
                                     wf_most((plenty ? 128 : WARP) / form->slices, 4));
 
@@ -114,6 +145,10 @@ wf_attention_form wf_attention_form_of(const wf_node *anchor, const wf_target *t
                               .splits = 1,
                               .turns = 1,
                               .shares = 1};
+    if (suits_groups(&form, &size, target)) {
+        choose_for_groups(&form, &size);
+        return form;
+    }
     (form.tensor_cores ? choose_for_tensor_cores : choose_for_scalars)(&form, &size);
     share_keys(&form, target);
     return form;

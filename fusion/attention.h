@@ -11,7 +11,12 @@ enum { WF_QUERIES, WF_KEYS, WF_VALUES, WF_MASK, WF_OFFSETS, WF_LENGTHS, WF_COTAN
 
 enum {
     WF_LONGEST_ATTENTION = 1 << 29, /* kernels count rows, keys and columns in ints, with room to spare */
-    WF_GRADIENT_TILE = 64,          /* rows or keys */
+    WF_SUMMARY_NUMBERS = 4,         /* that the gradient keeps for each row */
+
+    /* As in kernels/device/warpgroup.cuh. */
+    WF_GROUP_ROWS = 64,
+    WF_PANEL_COLUMNS = 64,
+    WF_PANEL_ALIGNMENT = 1024,
 };
 
 /* A vector of each row, as `parts` equal parts that may run past its end. A thread loads `lanes` at once. */
@@ -23,7 +28,8 @@ typedef struct wf_attention_axis {
 typedef struct wf_attention_form {
     int64_t problems, group, rows, keys; /* a problem is one key head of one sequence */
     bool tensor_cores;
-    bool staged; /* keys and values pass through shared memory, instead of going straight to registers */
+    bool staged;    /* keys and values pass through shared memory, instead of going straight to registers */
+    int32_t groups; /* of four warps that multiply together, from shared memory; or 0 if warps do so alone */
 
     wf_attention_axis depth; /* a thread loops over the parts */
     wf_attention_axis width; /* each part has blocks of its own */
@@ -48,8 +54,14 @@ static inline int32_t wf_attention_tile_keys(const wf_attention_form *form) {
     return form->splits * form->turns * form->turn_keys;
 }
 
+/* The shared memory of a form that has groups. */
+int64_t wf_attention_group_bytes(const wf_attention_form *form);
+
 /* The blocks of one share. */
 int64_t wf_attention_units(const wf_attention_form *form);
+
+/* The shared memory of a gradient's block. */
+int64_t wf_attention_gradient_bytes(int64_t columns);
 
 /* For an offer of a gradient of an ATTENTION, whose result may come from a library: a view of an
  * ATTENTION_GRADIENT, or else the offer's value. */

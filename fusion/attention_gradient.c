@@ -3,30 +3,37 @@
 #include "fusion/attention.h"
 #include "graph/reduction.h"
 
-enum { MOST_COLUMNS = 128, FEWEST_KEYS = 32, MOST_REPEATS = 32 };
+enum { MOST_COLUMNS = 256, FEWEST_KEYS = 32, MOST_REPEATS = 32 };
 
 wf_anchor_policy wf_attention_gradient_policy(const wf_node *anchor, const wf_target *target) {
     (void)target;
     double keys = (double)anchor->operands[WF_KEYS]->shape.dims[2],
            rows = (double)anchor->shape.dims[2] - 2 * keys;
-    double of_rows = 2 + keys / WF_GRADIENT_TILE, of_keys = 2 + rows / WF_GRADIENT_TILE,
+    double of_rows = 2 + keys / WF_GROUP_ROWS, of_keys = 2 + rows / WF_GROUP_ROWS,
            threads = 2 * (rows + keys);
     return (wf_anchor_policy){.epilogue = true,
                               .rereads = {of_rows, of_keys, of_keys, 2, threads, threads, of_rows, 4}};
+}
+
+/* Three pairs of matrices, and two tiles of summaries. */
+int64_t wf_attention_gradient_bytes(int64_t columns) {
+    int64_t row = 6 * wf_round_up(columns, WF_PANEL_COLUMNS) * 2 + 2 * WF_SUMMARY_NUMBERS * 4;
+    return WF_GROUP_ROWS * row + WF_PANEL_ALIGNMENT;
 }
 
 /* Below about 240,000 scores, plain products end sooner. */
 static bool gains(const wf_node *attention, int64_t rows, int64_t columns, const wf_target *target) {
     const int64_t *keys = attention->operands[WF_KEYS]->shape.dims;
     return target->dialect == WF_DIALECT_CUDA && wf_is_half(attention->dtype) && columns <= MOST_COLUMNS &&
-           rows >= WF_GRADIENT_TILE && keys[2] >= FEWEST_KEYS &&
-           wf_most(rows, keys[2]) <= WF_LONGEST_ATTENTION && attention->as.attention.scale > 0 &&
+           wf_attention_gradient_bytes(columns) <= target->shared_bytes && rows >= WF_GROUP_ROWS &&
+           keys[2] >= FEWEST_KEYS && wf_most(rows, keys[2]) <= WF_LONGEST_ATTENTION &&
+           attention->as.attention.scale > 0 &&
            (double)wf_node_size(attention->operands[WF_MASK]) >= 200 * target->launch_ns;
 }
 
 /* Where key heads are too few to fill the device, each is repeated for some of the heads that share it. */
 static int64_t repeats_of_keys(const int64_t *keys, int64_t group, const wf_target *target) {
-    int64_t repeats = 1, blocks = keys[0] * keys[1] * wf_div_up(keys[2], WF_GRADIENT_TILE);
+    int64_t repeats = 1, blocks = keys[0] * keys[1] * wf_div_up(keys[2], WF_GROUP_ROWS);
     for (int64_t more = 2;
          more <= wf_least(group, MOST_REPEATS) && repeats * blocks < 2 * (int64_t)target->processors; more++)
         if (group % more == 0) repeats = more;

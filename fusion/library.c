@@ -10,7 +10,7 @@
 #include "graph/build.h"
 #include "graph/offer.h"
 
-enum { HALVES_IN_VECTOR = 8, FEWEST_CHANNELS = 32, DEEPEST_HEAD = 128, SHORTEST_SEQUENCE = 64 };
+enum { HALVES_IN_VECTOR = 8, FEWEST_CHANNELS = 32, DEEPEST_HEAD = 256, SHORTEST_SEQUENCE = 64 };
 
 wf_anchor_policy wf_library_policy(const wf_node *anchor, const wf_target *target) {
     (void)anchor, (void)target;

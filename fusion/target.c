@@ -15,6 +15,7 @@ wf_target wf_cuda_target(int32_t architecture, int32_t processors, int32_t share
     return (wf_target){.dialect = WF_DIALECT_CUDA,
                        .processors = processors,
                        .shared_bytes = shared_bytes,
+                       .group_products = architecture == 90,
                        .cluster = hopper ? 8 : 1,
                        .programmatic = hopper,
                        .fuse = true,

@@ -18,6 +18,7 @@ typedef struct wf_target {
     int32_t shared_bytes; /* the most that a block may have */
     int32_t cluster;      /* the most blocks in a cluster; 1 where there are none */
     bool programmatic;    /* kernels may start before their predecessors end, and wait for them inside */
+    bool group_products;  /* four warps can multiply together, straight from shared memory */
     uint32_t library;     /* the wf_library_work that the back end has libraries for */
     bool fuse, fast_math;
 

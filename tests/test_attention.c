@@ -1,6 +1,7 @@
 /* What attention promises about hidden keys and run-time limits, in each of a GPU's forms. A device that
  * claims few processors stages the larger cases, and one that claims many shares out their keys. */
 #include "runtime/device.h"
+#include "tests/support/program_check.h"
 #include "tests/support/trial.h"
 
 typedef struct sizes {
@@ -151,6 +152,60 @@ KERNEL_TEST(attention, the_largest_tiles) {
     trial_check(t, device);
 }
 
+KERNEL_TEST(attention, many_rows_of_a_deep_head) {
+    device->target.processors = 1;
+    trial *t = trial_new_large(0);
+    operands o = operands_in(t, PACKED, WF_F32, (sizes){1, 2, 1, 90, 21, 100, 72});
+    o.mask = trial_input(t, WF_F32, BETWEEN(-2, 2), DIMS(90, 21));
+    expect_reference(t, o);
+    trial_check(t, device);
+}
+
+/* The shim plans as for sm_90, though its products are those of any GPU. */
+static void need_sm_90(wf_device *device) {
+    if (!strcmp(device->backend->name, "shim")) {
+        device->target.shared_bytes = gpu_target(90).shared_bytes;
+        device->target.group_products = true;
+    }
+    if (!device->target.group_products) cr_skip_test("this GPU is not sm_90");
+}
+
+static void check_schedules(trial *t, wf_device *device, const char *wanted, const char *unwanted) {
+    wf_plan *plan = wf_compile(t->graph, device, NULL);
+    cr_assert_not_null(plan, "%s", wf_last_error());
+    char *report = wf_plan_explain(plan, 0);
+    cr_expect(strstr(report, wanted) && !strstr(report, unwanted), "%s", report);
+    wf_free(report);
+    wf_plan_free(plan);
+    trial_check(t, device);
+}
+
+#define GPU_TEST(name)                                                                                       \
+    TEST_ON(shim, false, attention, name)                                                                    \
+    TEST_ON(cuda, false, attention, name)                                                                    \
+    static void attention_##name(wf_device *device)
+
+GPU_TEST(groups_of_warps) {
+    static const sizes cases[] = {
+        {2, 2, 1, 70, 150, 32, 16}, {1, 1, 1, 40, 70, 72, 200}, {1, 1, 1, 130, 67, 9, 24}};
+    need_sm_90(device);
+    device->target.processors = 1;
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(cases); i++) {
+        operands o = operands_in(t, i == 2 ? MISALIGNED : PACKED, i % 2 ? WF_BF16 : WF_F16, cases[i]);
+        if (i == 0) {
+            o.causal = true;
+            o.offsets = GIVEN(WF_I32, 80, -40);
+            o.lengths = GIVEN(WF_I32, 140, 150);
+            trial_set(t, o.v, 100 * 16 + 1, NAN);
+        }
+        if (i == 1) trial_set(t, o.v, 70 * 200 - 1, INFINITY);
+        if (i == 2) o.mask = trial_input(t, WF_BOOL, ANY_VALUES, DIMS(130, 67));
+        expect_reference(t, o);
+    }
+    check_schedules(t, device, "groups of warps", "on tensor cores");
+}
+
 SCHEDULE_TEST(attention, layouts_prologues_and_epilogues) {
     static const layout layouts[] = {MISALIGNED, COLUMN_MAJOR, REVERSED, PACKED};
     trial *t = trial_new_large(0);
@@ -175,24 +230,13 @@ static void expect_gradients(trial *t, operands o) {
 }
 
 /* Where launches claim to cost nothing, even these sizes get the kernels that store no scores. */
-#define FUSED_GRADIENT_TEST(name)                                                                            \
-    TEST_ON(shim, false, attention, name)                                                                    \
-    TEST_ON(cuda, false, attention, name)                                                                    \
-    static void attention_##name(wf_device *device)
-
 static void check_fused_gradients(trial *t, wf_device *device) {
     device->target.launch_ns = 0;
     device->target.library = 0;
-    wf_plan *plan = wf_compile(t->graph, device, NULL);
-    cr_assert_not_null(plan, "%s", wf_last_error());
-    char *report = wf_plan_explain(plan, 0);
-    cr_expect(strstr(report, "key_gradients") && !strstr(report, "tiled"), "%s", report);
-    wf_free(report);
-    wf_plan_free(plan);
-    trial_check(t, device);
+    check_schedules(t, device, "key_gradients", "tiled");
 }
 
-FUSED_GRADIENT_TEST(gradients_at_odd_sizes) {
+GPU_TEST(gradients_at_odd_sizes) {
     static const sizes cases[] = {
         {1, 1, 1, 130, 130, 16, 16}, {2, 3, 1, 23, 67, 24, 9}, {1, 1, 1, 65, 35, 40, 72}};
     static const layout layouts[] = {PACKED, MISALIGNED, PACKED};
@@ -211,7 +255,16 @@ FUSED_GRADIENT_TEST(gradients_at_odd_sizes) {
     check_fused_gradients(t, device);
 }
 
-FUSED_GRADIENT_TEST(gradients_at_any_limits) {
+/* The first has parts that overlap. */
+GPU_TEST(gradients_of_deep_heads) {
+    static const sizes cases[] = {{1, 1, 1, 66, 70, 136, 24}, {1, 1, 1, 64, 33, 200, 256}};
+    need_sm_90(device);
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(cases); i++) expect_gradients(t, operands_in(t, PACKED, WF_F16, cases[i]));
+    check_fused_gradients(t, device);
+}
+
+GPU_TEST(gradients_at_any_limits) {
     device->target.processors = 1; /* so that the heads stay together */
     trial *t = trial_new_large(0);
     operands o = operands_in(t, PACKED, WF_F16, (sizes){6, 2, 1, 35, 70, 8, 8});

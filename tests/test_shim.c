@@ -41,7 +41,7 @@ static void run_kernel_with(const char *start, const char *body) {
     const shim_range ranges[] = {{(char *)in, (char *)(in + COUNT), .read = true},
                                  {(char *)out, (char *)(out + COUNT), .written = true}};
     shim_run(&(shim_grid){"probe", shim->find(device, module, "probe"), (void *[]){in, out}, ranges,
-                          WF_COUNT(ranges), BLOCKS, THREADS, THREADS * sizeof(int)});
+                          WF_COUNT(ranges), BLOCKS, THREADS, THREADS * sizeof(int), SHIM_MAX_SHARED});
 
     shim->unload(device, module);
     free(binary.bytes);

@@ -37,14 +37,16 @@ def einsum(d: Draw) -> Problem:
     return Problem(operands, partial(weft.einsum, equation), partial(torch.einsum, equation))
 
 
-def attention(batch: Length, heads: Length, queries: Length | None, keys: Length, masked: bool = False) -> Pose:
-    """With no count of queries, there is one for each key."""
+def attention(
+    batch: Length, heads: Length, queries: Length | None, keys: Length, masked: bool = False, depth: int = 0
+) -> Pose:
+    """With no count of queries, there is one for each key. With no depth, one is drawn."""
 
     def pose(d: Draw) -> Problem:
-        (b, h, k), depth = lengths(d, batch, heads, keys), d.pick(64, 128, 32)
+        (b, h, k), columns = lengths(d, batch, heads, keys), depth or d.pick(64, 128, 32)
         q = lengths(d, queries)[0] if queries else k
         causal = not queries and not masked and d.pick(True, False, note="causal")
-        operands = [d.values(b, h, count, depth, low=-1, high=1) for count in (q, k, k)]
+        operands = [d.values(b, h, count, columns, low=-1, high=1) for count in (q, k, k)]
         if masked:
             operands.append(d.values(b, 1, q, k, dtype=torch.bool))
             operands[-1][..., 0] = True
@@ -137,6 +139,7 @@ POSES: dict[str, dict[str, Pose]] = {
     "attention": {
         "short": attention((4, 32), (8, 12), None, (128, 256)),
         "long": attention(1, (2, 8), None, (2048, 4096)),
+        "deep": attention((1, 2), (4, 16), None, (1024, 2048), depth=128),
         "masked": attention((2, 8), (4, 12), None, (256, 512), masked=True),
         "decode": attention((2, 8), (8, 16), 1, (2048, 4096)),
     },

@@ -7,6 +7,8 @@
 #include "kernels/footprint.h"
 #include "kernels/schedule.h"
 
+extern const char wf_source_warpgroup_cuh[], wf_source_attention_group_cuh[];
+
 typedef wf_attention_printer printer;
 
 static int32_t threads_of(const wf_attention_form *form) { return form->slices * form->lines * form->splits; }
@@ -22,6 +24,11 @@ static int64_t record_count(const wf_attention_form *form, int64_t rows) {
 
 static bool merges(const wf_attention_form *form) { return form->splits > 1 || form->shares > 1; }
 
+/* The slices among which a turn's scores are divided. */
+static int32_t key_sharers(const wf_attention_form *form) {
+    return form->tensor_cores || form->staged ? (int32_t)wf_least(form->slices, form->turn_keys) : 1;
+}
+
 /* As few as keep the merge to one round. */
 static int32_t merge_lanes(const printer *printer) {
     int64_t each = wf_div_up(live_rows(printer->form) * printer->form->width.part, threads_of(printer->form));
@@ -30,6 +37,8 @@ static int32_t merge_lanes(const printer *printer) {
 
 /* Elements between staged keys, or values. The padding spreads a warp's loads over all the banks. */
 static int32_t pitch_of(const wf_attention_form *form, int operand) {
+    if (form->groups)
+        return (int32_t)wf_round_up((operand == WF_KEYS ? form->depth : form->width).part, WF_PANEL_COLUMNS);
     if (operand == WF_VALUES) return form->width.part + (form->tensor_cores ? 8 : 0);
     int32_t across = form->slices * form->depth.lanes;
     return form->depth.part + (form->tensor_cores && form->depth.part / across % 2 == 0 ? across : 0);
@@ -43,6 +52,10 @@ static void print_form(const printer *printer) {
     wf_routine *routine = printer->routine;
     const wf_attention_form *form = printer->form;
     wf_open_form(printer);
+    if (form->groups) {
+        wf_require_header(routine, wf_source_warpgroup_cuh);
+        wf_require_header(routine, wf_source_attention_group_cuh);
+    }
     wf_line(routine, "DEPTH = %" PRId64 ", DEPTH_PARTS = %" PRId64 ", DEPTH_PART = %d, DEPTH_LANES = %d,",
             extent_of(printer, WF_KEYS, 3), form->depth.parts, form->depth.part, form->depth.lanes);
     wf_line(routine, "WIDTH = %" PRId64 ", WIDTH_PART = %d, WIDTH_LANES = %d, MERGE_LANES = %d,",
@@ -51,8 +64,8 @@ static void print_form(const printer *printer) {
             form->staged, pitch_of(form, WF_KEYS), pitch_of(form, WF_VALUES));
     wf_line(routine, "THREADS = %d, SLICES = %d, LINES = %d, SPLITS = %d, SHARES = %d,", threads_of(form),
             form->slices, form->lines, form->splits, form->shares);
-    wf_line(routine, "OWN_ROWS = %d, TURN_KEYS = %d, TURNS = %d,", form->own_rows, form->turn_keys,
-            form->turns);
+    wf_line(routine, "OWN_ROWS = %d, TURN_KEYS = %d, TURNS = %d, GROUPS = %d, KEY_SHARERS = %d,",
+            form->own_rows, form->turn_keys, form->turns, form->groups, key_sharers(form));
     wf_close_hole(routine);
     wf_close_hole(routine);
 }
@@ -68,14 +81,10 @@ static printer start_printer(wf_codegen *codegen, const wf_part *part, const wf_
     printer.first_column =
         wf_index_affine(pool, wf_index_mod(pool, printer.unit, form->width.parts), form->width.part, 0);
 
-    /* Neighbouring blocks read the same keys. Later rows come first, since they may see more of them. */
-    int64_t rows = wf_attention_block_rows(form), blocks = wf_div_up(form->rows, rows),
-            key_heads = extent_of(&printer, WF_KEYS, 1);
-    wf_index rest = wf_index_div(pool, printer.unit, form->width.parts),
-             problem = wf_index_div(pool, rest, blocks);
-    printer.first_row = wf_index_affine(pool, wf_index_mod(pool, rest, blocks), -rows, (blocks - 1) * rows);
-    printer.key_head = wf_index_mod(pool, problem, key_heads);
-    printer.batch = wf_index_div(pool, problem, key_heads);
+    /* Later rows come first, since they may see more keys. */
+    int64_t rows = wf_attention_block_rows(form), blocks = wf_div_up(form->rows, rows);
+    wf_index tile = wf_take_tile(&printer, wf_index_div(pool, printer.unit, form->width.parts), blocks);
+    printer.first_row = wf_index_affine(pool, tile, -rows, (blocks - 1) * rows);
 
     print_form(&printer);
     return printer;
@@ -100,6 +109,18 @@ static void print_prefetches(const printer *printer, const char *const *addresse
     }
 }
 
+static const char *shared_stages(const printer *printer) {
+    const wf_attention_form *form = printer->form;
+    if (!form->staged) return "nullptr";
+    int64_t size = wf_dtype_size(printer->dtype), tile = wf_attention_tile_keys(form),
+            stage = tile * (pitch_of(form, WF_KEYS) + pitch_of(form, WF_VALUES)),
+            count = form->groups                       ? wf_attention_group_bytes(form) / size
+                    : form->keys > tile * form->shares ? 2 * stage
+                                                       : stage;
+    const char *name = wf_shared_array(printer->routine, "stages", "form::element", size, count);
+    return form->groups ? wf_phrase(printer->routine, "aligned_for_panels(%s)", name) : name;
+}
+
 static void print_sweep(const printer *printer) {
     wf_routine *routine = printer->routine;
     const wf_attention_form *form = printer->form;
@@ -110,14 +131,9 @@ static void print_sweep(const printer *printer) {
     const char *addresses[3];
     addresses[WF_KEYS] = wf_print_address(printer, WF_KEYS, "key_at");
     addresses[WF_VALUES] = wf_print_address(printer, WF_VALUES, "value_at");
-    const char *mask =
-        wf_print_numbers(printer, WF_MASK, "mask", form->turn_keys / (form->tensor_cores ? 4 : 1));
-    const char *one_mask = wf_print_numbers(printer, WF_MASK, "one_mask", 1), *stages = "nullptr";
-    if (form->staged) {
-        int64_t tile = wf_attention_tile_keys(form), count = form->keys > tile * form->shares ? 2 : 1;
-        stages = wf_shared_array(routine, "stages", "form::element", wf_dtype_size(printer->dtype),
-                                 count * tile * (pitch_of(form, WF_KEYS) + pitch_of(form, WF_VALUES)));
-    }
+    const char *mask = wf_print_numbers(printer, WF_MASK, "mask", form->turn_keys / key_sharers(form));
+    const char *one_mask = wf_print_numbers(printer, WF_MASK, "one_mask", 1),
+               *stages = shared_stages(printer);
     wf_line(routine, "attention<form> state = {(int)(%s), (int)(%s), (int)(%s)};",
             wf_printer_code(printer, printer->first_row), wf_printer_code(printer, printer->share),
             wf_printer_code(printer, printer->first_column));
@@ -179,8 +195,15 @@ void wf_schedule_cuda_attention(wf_codegen *codegen, wf_part *part) {
     wf_routine *routine = printer.routine;
     routine->details = wf_phrase(routine, "%d rows by %d keys a tile on %s, keys split %d x %d ways",
                                  wf_attention_block_rows(&form), wf_attention_tile_keys(&form),
-                                 form.tensor_cores ? "tensor cores" : "FMAs", form.shares, form.splits);
-    routine->resident_blocks = 1;
+                                 form.groups         ? "groups of warps"
+                                 : form.tensor_cores ? "tensor cores"
+                                                     : "FMAs",
+                                 form.shares, form.splits);
+    routine->resident_blocks = form.groups &&
+                                       2 * wf_attention_group_bytes(&form) < codegen->target->shared_bytes &&
+                                       form.width.part <= 2 * WF_PANEL_COLUMNS
+                                   ? 2
+                                   : 1;
     print_sweep(&printer);
     const char *records =
         merges(&form) ? shared_records(&printer, "records", form.splits * live_rows(&form)) : NULL;

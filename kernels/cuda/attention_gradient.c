@@ -7,14 +7,14 @@
 
 extern const char wf_source_warpgroup_cuh[], wf_source_attention_gradient_cuh[];
 
-enum { TILE = WF_GRADIENT_TILE, SUMMARY = 4, LANES = 8, PANEL_COLUMNS = 64, PANEL_ALIGNMENT = 1024 };
+enum { TILE = WF_GROUP_ROWS, SUMMARY = WF_SUMMARY_NUMBERS, LANES = 8 };
 
-static void print_form(const wf_attention_printer *printer) {
+static void print_form(const wf_attention_printer *printer, int32_t parts) {
     wf_routine *routine = printer->routine;
     wf_open_form(printer);
     wf_require_header(routine, wf_source_warpgroup_cuh);
     wf_require_header(routine, wf_source_attention_gradient_cuh);
-    wf_line(routine, "COLUMNS = %d,", printer->form->depth.part);
+    wf_line(routine, "COLUMNS = %d, PARTS = %d,", printer->form->depth.part, parts);
     wf_close_hole(routine);
     wf_element scale = {.real = (float)routine->part->anchor->as.attention.scale};
     wf_line(routine, "static __device__ real plain_scale() { return %s; }",
@@ -48,26 +48,22 @@ static void print_pass(wf_codegen *codegen, const wf_part *part, const wf_attent
     wf_indices *pool = codegen->pool;
     const wf_space *operands = part->operands;
     int64_t own = owns_keys ? form->keys : form->rows, key_heads = part->result.shape.dims[1];
+    /* Registers hold only so many columns of both the keys' and the values' gradients. */
+    int32_t parts = owns_keys && form->depth.part > 2 * WF_PANEL_COLUMNS ? 2 : 1;
     int64_t tiles = wf_div_up(own, TILE);
     wf_routine *routine = wf_routine_start(codegen, part, owns_keys ? "key_gradients" : "query_gradients",
-                                           (wf_grid){form->problems * tiles, 2 * TILE, 1});
+                                           (wf_grid){form->problems * tiles * parts, 2 * TILE, 1});
     routine->details = wf_phrase(routine, "%d %s a block on tensor cores", TILE, owns_keys ? "keys" : "rows");
     routine->operations = (double)(form->problems * form->rows) * (double)form->keys * form->depth.part;
     routine->resident_blocks = form->depth.part > 64 ? 2 : owns_keys ? 3 : 4;
 
-    /* The blocks that may have the most to do come first. */
-    wf_index problem = wf_index_div(pool, routine->block, tiles),
-             tile = wf_index_mod(pool, routine->block, tiles);
-    wf_index first =
-        wf_index_affine(pool, tile, owns_keys ? TILE : -TILE, owns_keys ? 0 : (tiles - 1) * TILE);
-    const wf_attention_printer *printer =
-        &(wf_attention_printer){routine,
-                                form,
-                                part->anchor->operands[WF_QUERIES]->dtype,
-                                .batch = wf_index_div(pool, problem, key_heads),
-                                .key_head = wf_index_mod(pool, problem, key_heads),
-                                .first_column = wf_index_constant(pool, 0)};
-    print_form(printer);
+    wf_attention_printer *printer = &(wf_attention_printer){
+        routine, form, part->anchor->operands[WF_QUERIES]->dtype, .first_column = wf_index_constant(pool, 0)};
+    wf_index tile = wf_take_tile(printer, wf_index_div(pool, routine->block, parts), tiles),
+             first =
+                 wf_index_affine(pool, tile, owns_keys ? TILE : -TILE, owns_keys ? 0 : (tiles - 1) * TILE),
+             problem = wf_index_scale_add(pool, printer->batch, key_heads, printer->key_head);
+    print_form(printer, parts);
     print_source(printer, WF_QUERIES, "queries");
     print_source(printer, WF_KEYS, "keys");
     print_source(printer, WF_VALUES, "values");
@@ -75,8 +71,8 @@ static void print_pass(wf_codegen *codegen, const wf_part *part, const wf_attent
     const char *mask = wf_print_numbers(printer, WF_MASK, "mask", 1);
     if (!owns_keys) wf_print_numbers(printer, WF_MEAN_PULLS, "mean_pull", 1);
     print_finish(printer);
-    int64_t bytes = 6 * TILE * wf_round_up(form->depth.part, PANEL_COLUMNS) * 2 + 2 * TILE * SUMMARY * 4;
-    const char *room = wf_shared_array(routine, "room", "u16", 2, (bytes + PANEL_ALIGNMENT) / 2);
+    const char *room =
+        wf_shared_array(routine, "room", "u16", 2, wf_attention_gradient_bytes(form->depth.part) / 2);
 
     wf_emitter *emitter = wf_emitter_new(routine, 1, 1);
     wf_value limits[] = {operands[WF_OFFSETS].value, operands[WF_LENGTHS].value};
@@ -88,8 +84,10 @@ static void print_pass(wf_codegen *codegen, const wf_part *part, const wf_attent
             "const int offset = within(%s, -form::ROWS, form::KEYS), length = within(%s, 0, form::KEYS);",
             emitter->names[limits[0]], emitter->names[limits[1]]);
     wf_line(routine,
-            "const attention_gradient<form> state = {aligned_for_panels(%s), (int)(%s), offset, length};",
-            room, wf_printer_code(printer, first));
+            "const attention_gradient<form> state = {aligned_for_panels(%s), (int)(%s), (int)(%s), offset, "
+            "length};",
+            room, wf_printer_code(printer, first),
+            wf_printer_code(printer, wf_index_mod(pool, routine->block, parts)));
     wf_line(routine, "state.%s(queries, keys, values, cotangents, %s, %s(row_summary *)&%s[%s], finish);",
             owns_keys ? "of_keys_and_values" : "of_queries", mask, owns_keys ? "" : "mean_pull, ",
             wf_pointer(routine, summaries, !owns_keys),

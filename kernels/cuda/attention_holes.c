@@ -5,13 +5,40 @@
 
 #include "base/integer.h"
 
-extern const char wf_source_mma_cuh[], wf_source_attention_tile_cuh[], wf_source_attention_cuh[];
+extern const char wf_source_mma_cuh[], wf_source_attention_tile_cuh[], wf_source_attention_merge_cuh[],
+    wf_source_attention_cuh[];
+
+/* Neighbouring blocks should read the same keys. But causal tiles differ in length, and a long one that
+ * starts late ends last, so as many problems as stay in the cache go through their tiles together. */
+static int64_t problems_together(const wf_attention_printer *printer) {
+    enum { CACHED_BYTES = 16 << 20, MOST = 256 };
+    const wf_attention_form *form = printer->form;
+    if (!printer->routine->part->anchor->as.attention.causal) return 1;
+    int64_t bytes = form->keys *
+                    (form->depth.parts * form->depth.part + form->width.parts * form->width.part) *
+                    wf_dtype_size(printer->dtype),
+            together = wf_within(CACHED_BYTES / bytes, 1, wf_least(form->problems, MOST));
+    while (form->problems % together) together--;
+    return together;
+}
+
+wf_index wf_take_tile(wf_attention_printer *printer, wf_index number, int64_t tiles) {
+    wf_indices *pool = printer->routine->pool;
+    int64_t together = problems_together(printer),
+            key_heads = printer->routine->part->operands[WF_KEYS].shape.dims[1];
+    wf_index problem = wf_index_scale_add(pool, wf_index_div(pool, number, together * tiles), together,
+                                          wf_index_mod(pool, number, together));
+    printer->key_head = wf_index_mod(pool, problem, key_heads);
+    printer->batch = wf_index_div(pool, problem, key_heads);
+    return wf_index_mod(pool, wf_index_div(pool, number, together), tiles);
+}
 
 void wf_open_form(const wf_attention_printer *printer) {
     wf_routine *routine = printer->routine;
     const wf_attention_form *form = printer->form;
     wf_require_header(routine, wf_source_mma_cuh);
     wf_require_header(routine, wf_source_attention_tile_cuh);
+    wf_require_header(routine, wf_source_attention_merge_cuh);
     wf_require_header(routine, wf_source_attention_cuh);
     const wf_node *anchor = routine->part->anchor;
     wf_dtype real = wf_compute_dtype(printer->dtype);

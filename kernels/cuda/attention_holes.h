@@ -26,6 +26,10 @@ static inline bool wf_adds_mask(const wf_attention_printer *printer) {
     return printer->routine->part->anchor->operands[WF_MASK]->dtype != WF_BOOL;
 }
 
+/* Sets the printer's problem from a number below problems * tiles, and gives the tile. Tile 0 must be the one
+ * that has the most to do. */
+wf_index wf_take_tile(wf_attention_printer *printer, wf_index number, int64_t tiles);
+
 /* Requires the headers, and prints `struct form` as far as the inside of its enum. */
 void wf_open_form(const wf_attention_printer *printer);
 

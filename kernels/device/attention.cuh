@@ -1,4 +1,4 @@
-/* Attention: a block's sweep over the keys, and the merging of partial results.
+/* Attention: a block's sweep over the keys.
  *
  * Generated code supplies the holes, for rows and keys that are in range:
  *   query(row, piece), key(key, piece), value(key, piece)  a pack, with zeros past the vector's end
@@ -33,64 +33,6 @@ template <int LANES, typename T> INLINE pack<T, LANES> piece_at(const T *address
     return whole.at[0];
 }
 
-/* A partial result is a record for each row: its sums, then its peak and its total. */
-template <typename F> struct partial_results {
-    typedef typename F::real real;
-    enum {
-        LANES = F::MERGE_LANES,
-        PIECES = F::WIDTH_PART / LANES,
-        RECORD = F::WIDTH_PART + 4,
-        ROWS = F::LINES * F::OWN_ROWS < F::ROWS ? F::LINES * F::OWN_ROWS : F::ROWS,
-    };
-    typedef aligned<real, LANES> piece_sums;
-    typedef aligned<real, 2> weighting;
-
-    piece_sums sums;
-    weighting of;
-
-    /* Merges COUNT records, STRIDE records apart, in a fixed order. */
-    template <int COUNT, int STRIDE> __device__ void merge(const real *first, int piece) {
-        weighting each[COUNT];
-        EACH (i, COUNT) each[i] = *(const weighting *)(first + i * STRIDE * RECORD + F::WIDTH_PART);
-        of = {{each[0].at[0], 0}};
-        EACH (i, COUNT) of.at[0] = larger(of.at[0], each[i].at[0]);
-        sums = {};
-        EACH (i, COUNT) {
-            const piece_sums more = ((const piece_sums *)(first + i * STRIDE * RECORD))[piece];
-            const real weight = softmax_rows<F>::weight(each[i].at[0], of.at[0]);
-            of.at[1] = multiply_add(weight, each[i].at[1], of.at[1]);
-            EACH (lane, LANES)
-                sums.at[lane] = multiply_add(weight, weight == 0 ? 0 : more.at[lane], sums.at[lane]);
-        }
-    }
-
-    __device__ void write(real *record, int piece) const {
-        ((piece_sums *)record)[piece] = sums;
-        if (piece == 0) *(weighting *)(record + F::WIDTH_PART) = of;
-    }
-
-    /* A row that saw no key has a total of zero. */
-    template <int COUNT, typename Finish>
-    INLINE void normalise(int row, int piece, const real (&sums)[COUNT], real total, const Finish &finish) {
-        const real inverse = total == 0 ? 0 : reciprocal(total);
-        real results[COUNT];
-        EACH (lane, COUNT) results[lane] = sums[lane] * inverse;
-        finish(row, piece, results);
-    }
-
-    /* Finishes every APART'th row from `first` on. Each has the records of all shares side by side. */
-    template <int APART, typename Finish>
-    INLINE void finish_shares(const real *records, int first_row, int first, const Finish &finish) {
-#pragma unroll 1
-        for (u32 item = threadIdx.x; first + item / PIECES * APART < ROWS; item += F::THREADS) {
-            partial_results merged;
-            merged.template merge<F::SHARES, 1>(records + item / PIECES * F::SHARES * RECORD, item % PIECES);
-            normalise(first_row + first + item / PIECES * APART, item % PIECES, merged.sums.at,
-                      merged.of.at[1], finish);
-        }
-    }
-};
-
 template <typename F> struct attention {
     typedef typename F::element element;
     typedef typename F::real real;
@@ -114,9 +56,12 @@ template <typename F> struct attention {
     static constexpr bool HIDES = is_present<Mask> || (F::CAUSAL && F::ROWS > F::GROUP);
 
     INLINE int split_of(u32 thread) { return thread / (F::SLICES * F::LINES) % F::SPLITS; }
-    INLINE int row_in_block(u32 thread, int row) { return thread / F::SLICES % F::LINES * F::OWN_ROWS + row; }
+    INLINE int row_in_block(u32 thread, int row) {
+        const u32 line = thread / (F::SLICES * rows::STRIDE) * rows::STRIDE + thread % rows::STRIDE;
+        return line % F::LINES * F::OWN_ROWS + row;
+    }
     INLINE int depth_piece(int part, int i) {
-        return (part * rows::DEPTH_PIECES + i) * F::SLICES + thread_digit<1, F::SLICES>();
+        return (part * rows::DEPTH_PIECES + i) * F::SLICES + rows::slice();
     }
 
     __device__ int row_of(u32 thread, int row) const {
@@ -174,7 +119,7 @@ template <typename F> struct attention {
     /* `score` adds the products of queries and keys to its argument. */
     template <typename Engine, typename Mask, typename Score, typename Values>
     __device__ void take_turn(int start, const Mask &mask, const Score &score, const Values &values) {
-        const int key = start + thread_digit<1, Engine::KEY_SHARERS>() * Engine::OWN_KEYS;
+        const int key = start + rows::slice() % Engine::KEY_SHARERS * Engine::OWN_KEYS;
         const auto masks = load_mask<Engine>(mask, key);
         const real hidden = -u32_as_f32(0x7f800000);
         real scores[rows::HELD_ROWS][Engine::OWN_KEYS] = {};
@@ -234,6 +179,13 @@ template <typename F> struct attention {
         take_turn<Engine>(start, mask, score, [&](int i, int piece) { return values[i][piece]; });
     }
 
+    template <int PITCH> INLINE int place(int slot, int column) {
+        if constexpr (F::GROUPS > 0)
+            return fast::place(slot, column);
+        else
+            return slot * PITCH + column;
+    }
+
     /* Starts to bring a tile of keys or of values to shared memory. `extent` columns are real, and
      * there are zeros from `end` on. */
     template <int COLUMNS, int LANES, int PITCH, typename Hole, typename At>
@@ -244,14 +196,14 @@ template <typename F> struct attention {
         if constexpr (is_present<At>) {
             each_piece<COLUMNS / VECTOR>([&](int slot, int vector) {
                 const bool real = vector * VECTOR < extent;
-                start_copy(to + slot * PITCH + vector * VECTOR,
+                start_copy(to + place<PITCH>(slot, vector * VECTOR),
                            at(at_most(key_in(slot), end - 1), real ? vector : 0), real && key_in(slot) < end);
             });
         } else {
             each_piece<COLUMNS / LANES>([&](int slot, int piece) {
                 auto loaded = hole(at_most(key_in(slot), end - 1), piece);
                 if (key_in(slot) >= end) loaded = {};
-                store<LANES * sizeof(element)>(to + slot * PITCH + piece * LANES, loaded);
+                store<LANES * sizeof(element)>(to + place<PITCH>(slot, piece * LANES), loaded);
             });
         }
     }
@@ -277,29 +229,45 @@ template <typename F> struct attention {
         });
     }
 
-    /* Each tile arrives in one of two stages while the last is used. */
+    /* Each tile arrives in one of two stages while the last is used. A group's queries follow the stages. */
     template <typename Key, typename Value, typename KeyAt, typename ValueAt, typename Mask>
-    __device__ void sweep_staged(element *stages, int warp_end, const Key &key, const Value &value,
-                                 const KeyAt &key_at, const ValueAt &value_at, const Mask &mask) {
-        const int end = keys_seen(F::THREADS - 1, F::OWN_ROWS - 1);
+    __device__ void sweep_staged(element *stages, const Key &key, const Value &value, const KeyAt &key_at,
+                                 const ValueAt &value_at, const Mask &mask) {
+        const int end = keys_seen(F::THREADS - 1, F::OWN_ROWS - 1),
+                  own_end = keys_seen(threadIdx.x | (F::GROUPS ? 127 : 31), F::OWN_ROWS - 1);
+        const auto fetch = [&](int trip) {
+            const int start = tile_start(trip);
+            if (start >= end) return;
+            element *to = stages + (trip & 1) * STAGE;
+            stage<F::DEPTH_PART, F::DEPTH_LANES, F::KEY_PITCH>(to, start, end, F::DEPTH, key, key_at);
+            stage<F::WIDTH_PART, F::WIDTH_LANES, F::VALUE_PITCH>(to + TILE * F::KEY_PITCH, start, end,
+                                                                 F::WIDTH - first_column, value, value_at);
+        };
+        const element *queries = nullptr;
+        if constexpr (F::GROUPS > 0) {
+            fetch(0);
+            queries = fast::stage_queries(own, stages + 2 * STAGE);
+        }
 #pragma unroll 1
-        for (int trip = -1; trip < TRIPS && (trip < 0 || tile_start(trip) < end); trip++) {
+        for (int trip = F::GROUPS ? 0 : -1; trip < TRIPS && (trip < 0 || tile_start(trip) < end); trip++) {
             if (trip >= 0) {
                 await_copies();
+                if constexpr (F::GROUPS > 0) fast::publish();
                 __syncthreads();
             }
-            if (const int start = tile_start(trip + 1); start < end) {
-                element *next = stages + (trip + 1 & 1) * STAGE;
-                stage<F::DEPTH_PART, F::DEPTH_LANES, F::KEY_PITCH>(next, start, end, F::DEPTH, key, key_at);
-                stage<F::WIDTH_PART, F::WIDTH_LANES, F::VALUE_PITCH>(
-                    next + TILE * F::KEY_PITCH, start, end, F::WIDTH - first_column, value, value_at);
-            }
+            fetch(trip + 1);
             if (trip < 0) continue;
+            const element *stage = stages + (trip & 1) * STAGE;
 #pragma unroll 1
             for (int turn = 0; turn < F::TURNS; turn++) {
-                if (tile_start(trip) + turn_slot(threadIdx.x & ~31, turn) >= warp_end) break;
-                take_staged_turn(stages + (trip & 1) * STAGE, tile_start(trip), turn_slot(threadIdx.x, turn),
-                                 mask);
+                if (tile_start(trip) + turn_slot(threadIdx.x & ~31, turn) >= own_end) break;
+                if constexpr (F::GROUPS > 0)
+                    take_turn<fast>(
+                        tile_start(trip), mask,
+                        [&](real(&scores)[2][fast::OWN_KEYS]) { fast::score(scores, queries, stage); },
+                        stage + TILE * F::KEY_PITCH);
+                else
+                    take_staged_turn(stage, tile_start(trip), turn_slot(threadIdx.x, turn), mask);
             }
         }
     }
@@ -329,7 +297,7 @@ template <typename F> struct attention {
 
         own.clear();
         if constexpr (F::STAGED) {
-            sweep_staged(stages, end, key, value, key_at, value_at, mask);
+            sweep_staged(stages, key, value, key_at, value_at, mask);
         } else {
 #pragma unroll 1
             for (int turn = 0; turn < TRIPS && turn_start(leader, turn) < end; turn++)
@@ -342,6 +310,7 @@ template <typename F> struct attention {
         if constexpr (HIDES<Mask>) {
             if (__builtin_expect(!is_spoilt(), 1)) return;
             own.clear();
+            if (F::GROUPS) load_queries(query, 0);
 #pragma unroll 1
             for (u32 count = 0; turn_start(leader, count / F::TURN_KEYS) < end; count++)
                 take_direct_turn<scalar_engine<F, 1, true>>(turn_start(threadIdx.x, count / F::TURN_KEYS) +
@@ -353,7 +322,7 @@ template <typename F> struct attention {
     /* Leaves the thread's rows in `records`, which has partial::ROWS for each split. */
     __device__ void post(real *records) const {
         typedef aligned<real, 16 / sizeof(real)> vector;
-        const int lanes = 16 / sizeof(real), slice = thread_digit<1, F::SLICES>();
+        const int lanes = 16 / sizeof(real), slice = rows::slice();
         EACH (row, F::OWN_ROWS) {
             const int in_block = row_in_block(threadIdx.x, row);
             if (in_block >= partial::ROWS) continue;
@@ -371,11 +340,17 @@ template <typename F> struct attention {
 
     /* For a block whose threads each saw all their rows' keys. */
     template <typename Finish> __device__ void finish_own(const Finish &finish) const {
-        EACH (row, F::OWN_ROWS)
-            EACH (run, rows::RUNS)
-                partial::normalise(first_row + row_in_block(threadIdx.x, row),
-                                   run * F::SLICES + thread_digit<1, F::SLICES>(), own.sums[row][run],
-                                   own.total[row], finish);
+        EACH (row, F::OWN_ROWS) {
+            const auto finish_piece = [&](int piece,
+                                          const real(&sums)[F::WIDTH_LANES * (F::TENSOR_CORES ? 2 : 1)]) {
+                partial::normalise(first_row + row_in_block(threadIdx.x, row), piece, sums, own.total[row],
+                                   finish);
+            };
+            if constexpr (F::GROUPS > 0)
+                fast::each_piece(own, row, finish_piece);
+            else
+                EACH (run, rows::RUNS) finish_piece(run * F::SLICES + rows::slice(), own.sums[row][run]);
+        }
     }
 
     /* Merges the splits, and gives each piece to use(row in the block, piece, merged). */

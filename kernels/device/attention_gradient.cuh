@@ -30,6 +30,8 @@ template <typename F> struct attention_gradient {
         STEPS = F::COLUMNS / 16,
         PANELS = (STEPS + 3) / 4,
         MATRIX = PANELS * PANEL,
+        OWN_STEPS = F::PARTS > 1 ? 8 : STEPS, /* of the result's columns */
+        OWN_PANELS = (OWN_STEPS + 3) / 4,
     };
 
     enum { OWN = 2, PAIRS };
@@ -37,12 +39,15 @@ template <typename F> struct attention_gradient {
     /* Shared memory has pairs of matrices: two stages that take turns, and the block's own. Then come two
      * tiles of summaries. */
     u16 *const shared;
-    const int first, offset, length;
+    const int first, part, offset, length;
 
     __device__ u16 *pair(int which) const { return shared + which * 2 * MATRIX; }
     __device__ row_summary *summaries_in(int stage) const {
         return (row_summary *)pair(PAIRS) + stage * TILE;
     }
+
+    /* Two parts may have a panel in common, which the first one stores. */
+    __device__ int first_panel() const { return part * (PANELS - OWN_PANELS); }
 
     /* Of element i of a thread's sums. */
     __device__ int own_index(int i) const {
@@ -100,13 +105,13 @@ template <typename F> struct attention_gradient {
         }
     }
 
-    INLINE void mix(group_sums (&totals)[PANELS], const group_sums &weights, const u16 *rows) {
+    __device__ void mix(group_sums (&totals)[OWN_PANELS], const group_sums &weights, const u16 *rows) const {
         u32 halves[4][4];
         EACH (i, 16) {
             const f32 *two = weights[i / 2] + i % 2 * 2;
             halves[i / 4][i % 4] = F::BF16 ? pair_of_bf16(two[0], two[1]) : pair_of_f16(two[0], two[1]);
         }
-        start_mixing_rows<F::BF16, STEPS>(totals, halves, rows);
+        start_mixing_rows<F::BF16, OWN_STEPS>(totals, halves, rows + first_panel() * PANEL);
     }
 
     template <bool OWNS_KEYS, typename Visit>
@@ -140,12 +145,14 @@ template <typename F> struct attention_gradient {
 
     /* Stores one of the thread's two rows, `shift` rows further down the result. */
     template <typename Finish>
-    __device__ void finish_row(group_sums (&totals)[PANELS], int row, int shift, f32 factor,
+    __device__ void finish_row(group_sums (&totals)[OWN_PANELS], int row, int shift, f32 factor,
                                const Finish &finish) const {
-        EACH (eighth, 2 * STEPS) {
+        EACH (eighth, 2 * OWN_STEPS) {
+            const int among_all = first_panel() * 8 + eighth;
+            if (among_all < part * 2 * OWN_STEPS || among_all >= 2 * STEPS) continue;
             const f32 *sums = totals[eighth / 8][eighth % 8] + 2 * row,
                       two[] = {sums[0] * factor, sums[1] * factor};
-            finish(own_index(2 * row) + shift, eighth * 4 + thread_digit<1, 4>(), two);
+            finish(own_index(2 * row) + shift, among_all * 4 + thread_digit<1, 4>(), two);
         }
     }
 
@@ -205,7 +212,7 @@ template <typename F> struct attention_gradient {
     __device__ void of_keys_and_values(const Q &queries, const K &keys, const V &values, const G &cotangents,
                                        const Mask &mask, const row_summary *summaries,
                                        const Finish &finish) const {
-        group_sums of_keys[PANELS] = {}, of_values[PANELS] = {};
+        group_sums of_keys[OWN_PANELS] = {}, of_values[OWN_PANELS] = {};
         const auto fetch = [&](int stage, int start) {
             stage_pair(stage, start, F::ROWS, queries, cotangents);
             if (const int slot = thread_digit<1, THREADS>(); slot < TILE)
@@ -231,7 +238,7 @@ template <typename F> struct attention_gradient {
             stage_pair(OWN, first, length, keys, values);
             sweep(earliest, F::ROWS, fetch, take);
         }
-        EACH (panel, PANELS) pin(of_keys[panel]), pin(of_values[panel]);
+        EACH (panel, OWN_PANELS) pin(of_keys[panel]), pin(of_values[panel]);
         EACH (key, 2) {
             if (own_index(2 * key) >= F::KEYS) continue;
             finish_row(of_keys, key, F::ROWS, F::plain_scale(), finish);

@@ -1,6 +1,6 @@
 /* One turn of attention: a thread's rows against a few keys, by online softmax.
  *
- * F is a form, whose numbers fusion/attention.h describes. SLICES neighbouring threads share OWN_ROWS rows.
+ * F is a form, whose numbers fusion/attention.h describes. SLICES threads of a warp share OWN_ROWS rows.
  * A piece is the neighbours that a thread loads at once, and the slices take turns at a row's pieces.
  *
  * An engine multiplies. It holds a turn's keys in slots, in an order that gives each thread the scores of
@@ -56,10 +56,18 @@ template <typename F> struct softmax_rows {
     typedef pack<typename F::element, F::WIDTH_LANES> width_piece;
     enum {
         DEPTH_PIECES = F::DEPTH_PART / (F::SLICES * F::DEPTH_LANES),
-        RUN = F::WIDTH_LANES * (F::TENSOR_CORES ? 2 : 1), /* neighbouring columns of the result */
+        RUN =
+            F::WIDTH_LANES * (F::TENSOR_CORES && !F::GROUPS ? 2 : 1), /* neighbouring columns of the result */
         RUNS = F::WIDTH_PART / (F::SLICES * RUN),
         HELD_ROWS = F::OWN_ROWS + (F::TENSOR_CORES && F::OWN_ROWS == 1), /* an mma has rows in pairs */
+
+        /* Lanes between slices. Wide loads from shared memory go twice as fast if neighbours make the same.
+         */
+        STRIDE = F::STAGED && !F::TENSOR_CORES && F::SLICES < 32 ? 2 : 1,
     };
+
+    INLINE int slice() { return thread_digit<STRIDE, F::SLICES>(); }
+    INLINE real from_slice(real value, int flip) { return __shfl_xor_sync(~0u, value, flip * STRIDE); }
 
     depth_piece query[F::OWN_ROWS][DEPTH_PIECES];
     real peak[F::OWN_ROWS], total[F::OWN_ROWS], sums[HELD_ROWS][RUNS][RUN];
@@ -87,9 +95,9 @@ template <typename F> struct softmax_rows {
             return bits;
     }
 
-    template <int THREADS> INLINE real sum_of(real value) {
+    template <int SLICES, int NEAREST = 1> INLINE real sum_of(real value) {
 #pragma unroll
-        for (int apart = 1; apart < THREADS; apart *= 2) value += __shfl_xor_sync(~0u, value, apart);
+        for (int apart = NEAREST; apart < SLICES; apart *= 2) value += from_slice(value, apart);
         return value;
     }
 
@@ -99,7 +107,7 @@ template <typename F> struct softmax_rows {
         EACH (i, Engine::OWN_KEYS) highest = larger(highest, scores[i]);
 #pragma unroll
         for (int apart = 1; apart < Engine::KEY_SHARERS; apart *= 2)
-            highest = larger(highest, __shfl_xor_sync(~0u, highest, apart));
+            highest = larger(highest, from_slice(highest, apart));
         if (!first) {
             const real fading = weight(peak[row], highest);
             total[row] *= fading;
@@ -129,8 +137,7 @@ template <typename F, int TURN_KEYS, bool IS_CAREFUL> struct scalar_engine {
     INLINE int key_slot(int fetch) { return fetch; }
     INLINE int value_slot(int fetch) { return fetch; }
     INLINE int value_piece(int i) {
-        return (i / PIECES_IN_RUN * F::SLICES + thread_digit<1, F::SLICES>()) * PIECES_IN_RUN +
-               i % PIECES_IN_RUN;
+        return (i / PIECES_IN_RUN * F::SLICES + rows::slice()) * PIECES_IN_RUN + i % PIECES_IN_RUN;
     }
 
     template <typename Keys>
@@ -160,6 +167,44 @@ template <typename F, int TURN_KEYS, bool IS_CAREFUL> struct scalar_engine {
                             sum = multiply_add(weights[row][i], rows::widen(value[lane]), sum);
                     }
             }
+    }
+};
+
+/* The slices each weigh their own keys, rather than all weighing all. Each fetches the keys in an order that
+ * starts with its own, so that they exchange registers that have the same numbers. */
+template <typename F> struct sharing_engine : scalar_engine<F, F::TURN_KEYS, false> {
+    typedef scalar_engine<F, F::TURN_KEYS, false> alone;
+    typedef softmax_rows<F> rows;
+    typedef typename F::real real;
+    enum { KEY_SHARERS = F::KEY_SHARERS, OWN_KEYS = F::TURN_KEYS / KEY_SHARERS };
+
+    INLINE int key_slot(int fetch) { return fetch ^ rows::slice() % KEY_SHARERS * OWN_KEYS; }
+    INLINE int value_slot(int fetch) { return key_slot(fetch); }
+
+    template <typename Keys>
+    INLINE void score(const rows &own, real (&scores)[F::OWN_ROWS][OWN_KEYS], const Keys &keys) {
+        real parts[F::OWN_ROWS][F::TURN_KEYS] = {};
+        alone::score(own, parts, keys);
+        EACH (row, F::OWN_ROWS) {
+#pragma unroll
+            for (int flip = KEY_SHARERS / 2; flip; flip /= 2)
+                EACH (i, F::TURN_KEYS / 2)
+                    if (i < flip * OWN_KEYS)
+                        parts[row][i] += rows::from_slice(parts[row][i + flip * OWN_KEYS], flip);
+            EACH (i, OWN_KEYS) scores[row][i] = parts[row][i];
+        }
+    }
+
+    INLINE real whole_score(real part) { return rows::template sum_of<F::SLICES, KEY_SHARERS>(part); }
+
+    template <typename Values>
+    INLINE void mix(rows &own, const real (&weights)[F::OWN_ROWS][OWN_KEYS], const Values &values) {
+        real all[F::OWN_ROWS][F::TURN_KEYS];
+        EACH (i, F::TURN_KEYS)
+            EACH (row, F::OWN_ROWS)
+                all[row][i] = i < OWN_KEYS ? weights[row][i % OWN_KEYS]
+                                           : rows::from_slice(weights[row][i % OWN_KEYS], i / OWN_KEYS);
+        alone::mix(own, all, values);
     }
 };
 
@@ -237,5 +282,9 @@ template <typename F> struct tensor_engine {
     }
 };
 
-template <typename F, bool TENSOR_CORES = F::TENSOR_CORES != 0> struct fast_engine : tensor_engine<F> {};
-template <typename F> struct fast_engine<F, false> : scalar_engine<F, F::TURN_KEYS, false> {};
+/* The form's own. attention_group.cuh has the one for groups. */
+template <typename F, bool TENSOR_CORES = F::TENSOR_CORES != 0, bool SHARES_KEYS = (F::KEY_SHARERS > 1),
+          bool IN_GROUPS = F::GROUPS != 0>
+struct fast_engine : tensor_engine<F> {};
+template <typename F> struct fast_engine<F, false, false, false> : scalar_engine<F, F::TURN_KEYS, false> {};
+template <typename F> struct fast_engine<F, false, true, false> : sharing_engine<F> {};

@@ -90,7 +90,8 @@ static wf_status run_steps(wf_executable *executable, void *stream) {
                               .argument_count = launch->arguments.count,
                               .blocks = launch->blocks,
                               .threads = launch->threads,
-                              .shared_bytes = launch->shared_bytes});
+                              .shared_bytes = launch->shared_bytes,
+                              .shared_limit = program->target.shared_bytes});
         free(ranges);
     }
     return WF_OK;

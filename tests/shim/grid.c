@@ -175,7 +175,8 @@ void shim_run(const shim_grid *grid) {
     pthread_mutex_lock(&lock);
     running = grid;
     if (grid->threads < 1 || grid->threads > SHIM_MAX_THREADS || grid->blocks < 1 ||
-        grid->blocks > INT32_MAX || grid->shared_bytes > SHIM_MAX_SHARED)
+        grid->blocks > INT32_MAX || grid->shared_bytes > grid->shared_limit ||
+        grid->shared_limit > SHIM_MAX_SHARED)
         fault("no GPU accepts this launch");
     shim_threads = grid->threads;
     shim_blocks = grid->blocks;

@@ -4,7 +4,7 @@
 
 #include <weft/common.h>
 
-enum { SHIM_WARP = 32, SHIM_MAX_THREADS = 1024, SHIM_MAX_SHARED = 163 * 1024 };
+enum { SHIM_WARP = 32, SHIM_MAX_THREADS = 1024, SHIM_MAX_SHARED = 227 * 1024 };
 
 /* The bytes of one argument, and what the launch declares that it does with them. */
 typedef struct shim_range {
@@ -20,7 +20,7 @@ typedef struct shim_grid {
     const shim_range *ranges;
     int32_t argument_count;
     int64_t blocks;
-    int32_t threads, shared_bytes;
+    int32_t threads, shared_bytes, shared_limit;
 } shim_grid;
 
 void shim_run(const shim_grid *grid);
