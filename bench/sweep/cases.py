@@ -109,7 +109,7 @@ class Draw:
         return self.odd(max(3, count // 16 // columns)), columns
 
     def values(self, *shape: int, low: float = -3, high: float = 3, dtype: Any = None) -> torch.Tensor:
-        """Floats between the bounds, or integers from 1 to 30 times `high`."""
+        """Floats between the bounds, or integers from 1 to 30 times the size of `high`."""
         dtype = dtype or self.dtype
         layout, self.layout = self.layout, "packed"
         order = list(range(len(shape)))
@@ -122,7 +122,7 @@ class Draw:
         if dtype.is_floating_point:
             data.uniform_(low, high, generator=self.generator)
         else:
-            data.random_(*((0, 2) if dtype == torch.bool else (1, math.ceil(30 * high))), generator=self.generator)
+            data.random_(*((0, 2) if dtype == torch.bool else (1, math.ceil(30 * abs(high)))), generator=self.generator)
         if layout == "sliced":
             data = data[..., margin : -2 * margin]
         return data.permute([order.index(i) for i in range(len(shape))])

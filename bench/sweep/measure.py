@@ -73,8 +73,9 @@ def samples(result: Any) -> list[torch.Tensor]:
 
 
 def worst_error(values: list[torch.Tensor], expected: list[torch.Tensor]) -> float:
-    pairs = zip(values, expected, strict=True)
-    errors = [float((v.to(e.device) - e).norm() / e.norm().clamp_min(1e-30)) for v, e in pairs]
+    """Where a sum overflows its type, both must give the same infinity."""
+    pairs = [(v.to(e.device), e) for v, e in zip(values, expected, strict=True)]
+    errors = [float((v - e)[v != e].norm() / e[e.isfinite()].norm().clamp_min(1e-30)) for v, e in pairs]
     return max(math.inf if math.isnan(error) else error for error in errors)
 
 
