@@ -29,7 +29,7 @@ typedef struct wf_emitted {
 /* Loads that are yet to print, each in two ways, of which one condition chooses. */
 typedef struct wf_ragged_loads {
     wf_index whole;
-    const char *loops;
+    const char *steps;
     WF_ARRAY(const char *) together, by_lane;
 } wf_ragged_loads;
 

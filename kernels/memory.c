@@ -1,7 +1,6 @@
 #include "kernels/memory.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/integer.h"
 #include "kernels/footprint.h"
@@ -90,7 +89,7 @@ void wf_finish_loads(wf_emitter *emitter) {
     wf_routine *routine = emitter->routine;
     wf_ragged_loads *ragged = &emitter->ragged;
     if (!ragged->together.count) return;
-    wf_open(routine, "%sif (%s)", ragged->loops, wf_code(emitter, ragged->whole));
+    wf_open(routine, "%sif (%s)", ragged->steps, wf_code(emitter, ragged->whole));
     WF_EACH (line, ragged->together) wf_line(routine, "%s", *line);
     wf_else(routine);
     WF_EACH (line, ragged->by_lane) wf_line(routine, "%s", *line);
@@ -99,13 +98,13 @@ void wf_finish_loads(wf_emitter *emitter) {
 }
 
 /* Under one branch, a stencil's loads go out together, and those of one element become one. */
-static void add_ragged_load(wf_emitter *emitter, wf_index whole, const char *loops, const char *together,
+static void add_ragged_load(wf_emitter *emitter, wf_index whole, const char *steps, const char *together,
                             const char *by_lane) {
     wf_ragged_loads *ragged = &emitter->ragged;
-    if (ragged->together.count && (ragged->whole != whole || strcmp(ragged->loops, loops) != 0))
+    if (ragged->together.count && (ragged->whole != whole || *ragged->steps != *steps))
         wf_finish_loads(emitter);
     ragged->whole = whole;
-    ragged->loops = loops;
+    ragged->steps = steps;
     (void)WF_PUSH(emitter->routine->pool->arena, ragged->together, together);
     (void)WF_PUSH(emitter->routine->pool->arena, ragged->by_lane, by_lane);
 }
@@ -128,17 +127,23 @@ static const char *print_word_loads(wf_emitter *emitter, wf_value load) {
          term++)
         if (!is_function_of_step(emitter, term->atom)) bytes = wf_gcd(bytes, term->coefficient);
     if (wf_dtype_size(instruction->dtype) > 1 || bytes == 1 || !wf_is_packed(buffer) ||
-        access->guard->is.marks & WF_BY_STEP)
+        access->guard->is.marks & WF_BY_STEP || access->guard->is.has_value)
         return NULL;
 
     wf_index place = wf_index_mod(routine->pool, access->index, bytes);
     const char *type = bytes == 2 ? "u16" : "u32", *word = wf_declare(emitter, type, "v", access->varies);
     const char *address = wf_spell_element(emitter, load,
                                            wf_index_scale_add(routine->pool, place, -1, access->index)),
-               *steps = wf_loops(emitter, access->varies & WF_BY_STEP);
-    add_ragged_load(emitter, access->guard, wf_loops(emitter, access->varies & WF_BY_LANE),
-                    wf_phrase(routine, "%s%s = *(const %s *)&%s;", steps, word, type, address),
-                    wf_phrase(routine, "%s%s = 0;", steps, word));
+               *loops = wf_loops(emitter, access->varies);
+    wf_index whole = wf_index_constant(routine->pool, 1);
+    for (int32_t lane = 0; lane < emitter->lanes; lane++)
+        whole = wf_index_and(routine->pool, whole,
+                             wf_index_substitute(routine->pool, access->guard, emitter->lane,
+                                                 wf_index_constant(routine->pool, lane)));
+    add_ragged_load(emitter, whole, "",
+                    wf_phrase(routine, "%s%s = *(const %s *)&%s;", loops, word, type, address),
+                    wf_phrase(routine, "%s%s = %s ? *(const %s *)&%s : 0;", loops, word,
+                              wf_code(emitter, access->guard), type, address));
     return wf_phrase(routine, "(%s)(%s >> 8 * (%s))", wf_memory_type(instruction->dtype), word,
                      wf_code(emitter, place));
 }

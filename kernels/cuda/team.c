@@ -7,6 +7,8 @@ enum {
     HELD_BYTES = 128, /* of loaded values, in a thread's registers */
     BYTES_IN_FLIGHT = 128,
     MAX_THREAD_COST = 4096,
+    WARP = 32,
+    RESIDENT_WARPS = 64,
     LEAST_POINTS = 4,  /* fewer cheap ones for each thread would only add shuffles */
     SHORT_THREAD = 24, /* instructions */
 };
@@ -20,6 +22,7 @@ typedef struct workload {
     int64_t lanes;         /* that fill the widest access */
     bool rereads;          /* there is more than one pass */
     bool streams;          /* something in memory has an element for each point, unlike a table of pairs */
+    bool bytewise;         /* and all such elements are single bytes */
     int64_t cluster, processors;
 } workload;
 
@@ -49,6 +52,7 @@ static workload measure(const wf_codegen *codegen, const wf_part *part, const wf
         part->fold.rows * chunks, wf_div_up(part->fold.columns, chunks), .rereads = passes->list.count > 1,
         .cluster = reductions && chunks == 1 ? target->cluster : 1, .processors = target->processors};
     work.streams = streams.count;
+    work.bytewise = streams.widest == 1;
     work.bytes = bytes;
     int64_t affordable = MAX_THREAD_COST / wf_part_cost(part);
     work.held = wf_power_below(wf_least(HELD_BYTES / wf_most(bytes, 4), affordable));
@@ -97,6 +101,9 @@ static wf_team team_along(const wf_part *part, const workload *work) {
     /* However narrow the row, neighbouring threads should share its cache lines. */
     int64_t threads = wf_most(wf_power_above(wf_div_up(vectors, work->points / team.lanes)),
                               wf_least(wf_power_below(wf_least(vectors, run / team.lanes) / 2), 8));
+    /* A block's threads would each have a few bytes, and spend as long on meeting. */
+    if (!work->rereads && work->bytewise && work->rows >= work->processors * RESIDENT_WARPS)
+        threads = wf_least(threads, WARP);
     widen(&team, work, work->rows, threads);
     team.width = (int32_t)wf_least(threads, team.threads);
     count_steps(&team, work, vectors);
