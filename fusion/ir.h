@@ -33,6 +33,10 @@ typedef struct wf_instruction {
     uint64_t marks; /* of the part's variables that it depends on; for a store, that it runs over */
 } wf_instruction;
 
+static inline bool wf_touches_memory(const wf_instruction *instruction) {
+    return instruction->kind == WF_IR_LOAD || instruction->kind == WF_IR_STORE;
+}
+
 /* A mark is a bit that stands for a variable, so an index or an instruction can say which it depends on.
  *
  *   in a map        the point

@@ -4,10 +4,6 @@
 
 #include "fusion/ir.h"
 
-static inline bool wf_touches_memory(const wf_instruction *instruction) {
-    return instruction->kind == WF_IR_LOAD || instruction->kind == WF_IR_STORE;
-}
-
 /* Counts each buffer's indices from near the first element that the part touches. The steps of an unrolled
  * loop then differ in their pointers alone, and share a kernel. */
 void wf_move_origins(wf_indices *pool, wf_part *part);
