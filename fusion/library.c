@@ -5,8 +5,8 @@
 
 #include "base/integer.h"
 #include "fusion/attention.h"
+#include "fusion/correlation.h"
 #include "fusion/matmul.h"
-#include "fusion/windows.h"
 #include "graph/build.h"
 #include "graph/offer.h"
 
@@ -95,9 +95,9 @@ static bool convolution_gains(const wf_job *job, wf_dtype dtype, const wf_target
 static wf_node *take_convolution(const wf_node *offer, const wf_target *target) {
     wf_job job;
     if (!measure_convolution(offer, &job)) return offer->operands[0];
-    if (target->dialect == WF_DIALECT_C) return wf_take_few_filters(offer, &job);
+
     if (!(target->library & WF_LIBRARY_CONVOLUTION) || !convolution_gains(&job, offer->dtype, target))
-        return offer->operands[0];
+        return wf_take_correlations(offer, &job, target);
     int32_t place = job.rank - 1;
     wf_node *operands[2];
     for (int i = 0; i < 2; i++) {

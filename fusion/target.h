@@ -12,6 +12,9 @@ typedef enum wf_library_work {
     WF_LIBRARY_ATTENTION = 4
 } wf_library_work;
 
+/* The operations that a GPU's processor does in a cycle. */
+enum { WF_PROCESSOR_LANES = 128 };
+
 typedef struct wf_target {
     wf_dialect dialect;
     int32_t processors;   /* multiprocessors; nominal on a CPU, where results ignore the thread count */

@@ -3,11 +3,8 @@
 #include "fusion/windows.h"
 
 #include "fusion/access.h"
-#include "fusion/anchor.h"
 #include "fusion/strided.h"
 #include "graph/build.h"
-#include "graph/correlation.h"
-#include "graph/offer.h"
 
 /* Whether two of the view's axes move along one axis of its operand. */
 static bool has_windows(const wf_node *view) {
@@ -30,7 +27,7 @@ static bool has_contiguous_rows(const wf_shape *shape, const int64_t *strides) {
     return shape->rank == 0 || strides[shape->rank - 1] == 1;
 }
 
-static wf_node *with_contiguous_rows(wf_node *x) {
+wf_node *wf_with_contiguous_rows(wf_node *x) {
     return wf_as_strided(x, has_contiguous_rows, (int64_t[WF_MAX_RANK]){0});
 }
 
@@ -59,7 +56,7 @@ wf_node *wf_prepare_windows(wf_graph *graph, const wf_node *view) {
     bool margin = padded->op == WF_OP_PAD && padded->as.pad.step[axis] == 1;
     wf_node *image = margin ? padded->operands[0] : padded;
     int32_t last = image->shape.rank - 1;
-    wf_node *turned = wf_move_axis(image, axis, last), *laid = with_contiguous_rows(turned);
+    wf_node *turned = wf_move_axis(image, axis, last), *laid = wf_with_contiguous_rows(turned);
     if (!laid) return NULL;
     if (laid == turned) return wf_node_intern(graph, view);
     image = wf_move_axis(laid, last, axis);
@@ -68,26 +65,7 @@ wf_node *wf_prepare_windows(wf_graph *graph, const wf_node *view) {
 
 wf_node *wf_prepare_filters(wf_node *filters) {
     wf_node *repeated = filters->op == WF_OP_RESHAPE ? filters->operands[0] : filters;
-    if (!wf_is_broadcast(repeated)) return with_contiguous_rows(filters);
-    return wf_make_reshape(with_operand(repeated, with_contiguous_rows(repeated->operands[0])),
+    if (!wf_is_broadcast(repeated)) return wf_with_contiguous_rows(filters);
+    return wf_make_reshape(with_operand(repeated, wf_with_contiguous_rows(repeated->operands[0])),
                            &filters->shape);
-}
-
-wf_node *wf_take_few_filters(const wf_node *offer, const wf_job *job) {
-    const int32_t *filters = job->dims[WF_FILTERS];
-    bool slides = false;
-    for (int axis = 2; axis < job->rank; axis++) slides |= filters[axis] > 1;
-    if (job->kind == WF_JOB_FILTER_GRADIENT || !slides ||
-        offer->shape.dims[1] / job->groups > WF_MOST_CORRELATED)
-        return offer->operands[0];
-    wf_node *image = offer->operands[1];
-    if (image->shape.dims[job->rank - 1] > 1 && !(image = with_contiguous_rows(image))) return NULL;
-    return wf_spell_with_correlations(job, image, offer->operands[2]);
-}
-
-/* Each tile, of a thousand places or so, fetches the filters. */
-wf_anchor_policy wf_correlation_policy(const wf_node *anchor, const wf_target *target) {
-    (void)target;
-    return (wf_anchor_policy){
-        .epilogue = true, .rereads = {1 + (double)(anchor->shape.dims[2] * anchor->shape.dims[3]) / 1024, 1}};
 }

@@ -12,7 +12,7 @@ bool wf_is_windowed(const wf_node *factor);
 wf_node *wf_prepare_windows(wf_graph *graph, const wf_node *view);
 wf_node *wf_prepare_filters(wf_node *filters);
 
-/* For a CPU: what stands for the offer of a convolution, given its measured job. */
-wf_node *wf_take_few_filters(const wf_node *offer, const wf_job *job);
+/* x, or a copy of it if its last axis does not run through memory. */
+wf_node *wf_with_contiguous_rows(wf_node *x);
 
 #endif

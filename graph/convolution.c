@@ -16,8 +16,9 @@ enum { FIRST_SPATIAL = 2, MOST_SPATIAL = WF_MOST_SLIDING, MOST_AXES = FIRST_SPAT
 /* The arrays are by axis of the tensor. */
 typedef struct geometry {
     int32_t rank;
-    bool mirrored;   /* windows run backwards. That leaves the weights in order, and an image's rows too. */
-    bool correlates; /* where that suits */
+    bool mirrored; /* windows run backwards. That leaves the weights in order, and an image's rows too. */
+    wf_correlation_test *suits; /* NULL for products alone */
+    const void *context;
     int64_t groups;
     int64_t window[MOST_AXES], stride[MOST_AXES], dilation[MOST_AXES], before[MOST_AXES], after[MOST_AXES];
 } geometry;
@@ -135,14 +136,15 @@ static wf_node *spell_channels_last(wf_node *windows, wf_node *filters, const wf
 }
 
 static wf_node *spell(wf_node *x, wf_node *weight, const geometry *layout) {
-    if (x && weight && layout->correlates) {
-        wf_correlation work = {wf_surround(x, layout->before, layout->after, NULL, wf_whole(x, 0)), weight,
-                               layout->groups, layout->stride + FIRST_SPATIAL,
-                               layout->dilation + FIRST_SPATIAL};
+    if (x && weight && layout->suits && layout->rank <= FIRST_SPATIAL + 2) {
+        wf_node *image = wf_surround(x, layout->before, layout->after, NULL, wf_whole(x, 0)),
+                *filters = weight;
         for (int axis = FIRST_SPATIAL; layout->mirrored && axis < layout->rank; axis++)
-            work.filters = wf_flip(work.filters, axis);
-        if (!work.image || !work.filters) return NULL;
-        if (wf_suits_correlation(&work)) return wf_make_correlation(&work);
+            filters = wf_flip(filters, axis);
+        if (!image || !filters) return NULL;
+        wf_correlation work = wf_measure_correlation(
+            image, filters, layout->groups, layout->stride + FIRST_SPATIAL, layout->dilation + FIRST_SPATIAL);
+        if (layout->suits(&work, layout->context)) return wf_make_correlation(&work, image, filters);
     }
     wf_node *windows = windows_of(x, layout, 0);
     if (!windows || !weight) return NULL;
@@ -245,8 +247,9 @@ static wf_node *spell_transposed(wf_node *x, wf_node *weight, const geometry *la
     return wf_surround(wf_make_reshape(y, &uncropped), before, after, NULL, wf_whole(x, 0));
 }
 
-wf_node *wf_spell_with_correlations(const wf_job *job, wf_node *x, wf_node *weight) {
-    geometry layout = {job->rank, .correlates = true, .groups = job->groups, .stride = {1, 1}};
+wf_node *wf_spell_with_correlations(const wf_job *job, wf_node *x, wf_node *weight,
+                                    wf_correlation_test *suits, const void *context) {
+    geometry layout = {job->rank, .suits = suits, context, .groups = job->groups, .stride = {1, 1}};
     for (int i = 0, axis = FIRST_SPATIAL; axis < job->rank; i++, axis++) {
         layout.window[axis] = weight->shape.dims[axis];
         layout.stride[axis] = job->stride[i];

@@ -1,26 +1,31 @@
-/* Correlations: what the planner makes, for a CPU, of a convolution with few filters to a group. As a product
- * it would spend its time on gathering windows, so it reads them in place from a patch of the image. */
+/* Correlations: convolutions of signals or images, in a form whose kernels read the windows in place. The
+ * planner alone makes them. */
 #ifndef WF_GRAPH_CORRELATION_H
 #define WF_GRAPH_CORRELATION_H
 
 #include "graph/node.h"
 
-enum { WF_MOST_CORRELATED = 16 }; /* filters to a group */
-
-/* The image is padded already, and both are [any, channels, spatial...]. The arrays are by spatial axis. */
+/* The sizes of a CORRELATE. A signal is an image of one row, and each group of each sample is one of the
+ * batch. */
 typedef struct wf_correlation {
-    wf_node *image, *filters;
-    int64_t groups;
-    const int64_t *stride, *dilation;
+    wf_shape result;
+    int64_t channels;
+    wf_sliding down, across;
 } wf_correlation;
 
-bool wf_suits_correlation(const wf_correlation *work);
+/* The image is padded already, and both are [any, channels, one or two spatial axes]. The arrays are by
+ * spatial axis. */
+wf_correlation wf_measure_correlation(const wf_node *image, const wf_node *filters, int64_t groups,
+                                      const int64_t *stride, const int64_t *dilation);
 
 /* The convolution's result, as a view of a CORRELATE. */
-wf_node *wf_make_correlation(const wf_correlation *work);
+wf_node *wf_make_correlation(const wf_correlation *work, wf_node *image, wf_node *filters);
+
+typedef bool wf_correlation_test(const wf_correlation *work, const void *context);
 
 /* A measured job for a result or an image's gradient, spelt again with correlations where they suit. */
-wf_node *wf_spell_with_correlations(const wf_job *job, wf_node *x, wf_node *weight);
+wf_node *wf_spell_with_correlations(const wf_job *job, wf_node *x, wf_node *weight,
+                                    wf_correlation_test *suits, const void *context);
 
 /* From a window's first element to its last, along an axis of a CORRELATE's image. */
 static inline int64_t wf_reach_of(const wf_sliding *axis) { return (axis->window - 1) * axis->dilation; }

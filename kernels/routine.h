@@ -9,9 +9,6 @@
 /* Routines can share a launch only if their blocks are of one size, so most use this one. */
 enum { WF_USUAL_THREADS = 256 };
 
-/* The operations that a GPU's processor does in a cycle. */
-enum { WF_PROCESSOR_LANES = 128 };
-
 typedef struct wf_grid {
     int64_t blocks;
     int32_t threads, cluster; /* CUDA only; a cluster of 0 is none */

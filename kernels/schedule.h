@@ -15,7 +15,8 @@ wf_schedule wf_schedule_cpu_scan, wf_schedule_cuda_scan;
 wf_schedule wf_schedule_cpu_argsort, wf_schedule_cuda_argsort;
 wf_schedule wf_schedule_cpu_matmul, wf_schedule_cuda_matmul;
 wf_schedule wf_schedule_cpu_attention, wf_schedule_cuda_attention;
-wf_schedule wf_schedule_cpu_correlation, wf_schedule_cuda_attention_gradient, wf_schedule_library;
+wf_schedule wf_schedule_cpu_correlation, wf_schedule_cuda_correlation;
+wf_schedule wf_schedule_cuda_attention_gradient, wf_schedule_library;
 
 /* Picks the schedule, and runs it. */
 wf_schedule wf_schedule_part;

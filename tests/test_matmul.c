@@ -146,9 +146,9 @@ Test(matmul, a_large_convolution_stores_no_windows) {
     cr_expect_eq(count_library_calls(g, wf_relu(wf_conv2d(x, w, NULL, 1, 1)), 1), 0);
 }
 
-Test(matmul, many_f32_filters_share_stored_windows) {
+Test(matmul, many_dilated_f32_filters_share_stored_windows) {
     wf_graph *g = wf_graph_new();
     wf_node *x = wf_input(g, "x", WF_F32, DIMS(32, 128, 28, 28)),
             *w = wf_input(g, "w", WF_F32, DIMS(128, 128, 3, 3));
-    cr_expect_eq(count_library_calls(g, wf_conv2d(x, w, NULL, 1, 1), 2), 1);
+    cr_expect_eq(count_library_calls(g, wf_conv(x, w, NULL, 2, NULL, NULL, (int64_t[]){2, 2}, 1), 2), 1);
 }

@@ -33,8 +33,10 @@ typedef struct pass {
     int64_t span, kept;     /* items in a span, before and after */
     int32_t source, target; /* buffers of items, or -1 for the holes */
     int32_t shift;          /* of the digit */
-    int32_t source_digits,
-        target_digits; /* a byte for each item of those buffers: the digit that is next for it */
+
+    /* Buffers with a byte for each item, its next digit, or -1. Counting reads less from them, but for short
+     * items that does not repay their scattered stores. */
+    int32_t source_digits, target_digits;
 } pass;
 
 /* What one block works on: a tile of a span, or the whole of several short rows. */
@@ -165,7 +167,7 @@ static void print_drain(const pass *pass, const block *block) {
     else
         wf_line(routine, "%s%s%s = %s;", steps, wf_if(emitter, real),
                 stored_item(routine, pass->target, true, stored_at), item);
-    if (pass->target >= 0 && pass->method == DISTRIBUTE)
+    if (pass->target_digits >= 0)
         wf_line(routine, "%s%s%s[%s] = (u8)(format::key(%s) >> %d);", steps, wf_if(emitter, real),
                 wf_pointer(routine, pass->target_digits, true), wf_code(emitter, stored_at), item,
                 pass->shift + DIGIT_BITS);
@@ -258,10 +260,11 @@ static const char *print_count(const pass *pass, const block *block) {
     wf_wait_for_predecessors(routine);
     intake in = open_intake(pass, block);
     wf_emitter *emitter = in.sweep.emitter;
-    const char *digit = pass->source < 0
-                            ? wf_phrase(routine, "(u8)format::key(%s)", spell_item(pass, &in))
-                            : wf_phrase(routine, "%s[%s]", wf_pointer(routine, pass->source_digits, false),
-                                        wf_code(emitter, in.stored_at));
+    const char *digit =
+        pass->source_digits < 0
+            ? wf_phrase(routine, "(u8)(format::key(%s) >> %d)", spell_item(pass, &in), pass->shift)
+            : wf_phrase(routine, "%s[%s]", wf_pointer(routine, pass->source_digits, false),
+                        wf_code(emitter, in.stored_at));
     const char *steps = wf_loops(emitter, WF_BY_STEP),
                *held = wf_declare(emitter, "u32", "digits", WF_BY_STEP);
     wf_line(routine, "%s%s = %s ? %s : 0;", steps, held, wf_code(emitter, in.real), digit);
@@ -317,8 +320,9 @@ static void print_radix_sort(wf_codegen *codegen, const wf_part *part, pass pass
         pass.source = pass.target;
         pass.source_digits = pass.target_digits;
         pass.target = pass.shift + DIGIT_BITS < pass.sorting->bits ? item_buffer(codegen, &pass) : -1;
-        if (pass.target >= 0)
-            pass.target_digits = wf_scratch_buffer(codegen, WF_U8, pass.sorting->rows * pass.left);
+        pass.target_digits = pass.target >= 0 && pass.item_bytes > 8
+                                 ? wf_scratch_buffer(codegen, WF_U8, pass.sorting->rows * pass.left)
+                                 : -1;
         print_digit(codegen, part, pass);
     }
 }
@@ -336,7 +340,11 @@ static bool is_faster_by_digits(const wf_target *target, const pass *pass) {
 
 void wf_print_sort(wf_codegen *codegen, const wf_part *part, const wf_sorting *sorting) {
     int32_t bits = sorting->bits + wf_bits_below(sorting->length);
-    pass first = {sorting, bits <= 32 ? 4 : bits <= 64 ? 8 : 16, .left = sorting->length, .target = -1};
+    pass first = {sorting,
+                  bits <= 32   ? 4
+                  : bits <= 64 ? 8
+                               : 16,
+                  .left = sorting->length, .target = -1, .target_digits = -1};
     (is_faster_by_digits(codegen->target, &first) ? print_radix_sort : print_merge_sort)(codegen, part,
                                                                                          first);
 }
