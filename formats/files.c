@@ -58,13 +58,30 @@ static wf_status map_file(wf_mapping *mapping, int file, const char *path) {
     return WF_OK;
 }
 
-wf_status wf_mapping_open(wf_mapping *mapping, const char *path) {
+wf_status wf_mapping_open_with(wf_mapping *mapping, const char *path, int *file) {
     *mapping = (wf_mapping){0};
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a pipe would wait for its writer */
-    if (file < 0) return cannot_read(path);
-    wf_status status = map_file(mapping, file, path);
-    close(file);
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* or a pipe would wait for its writer */
+    if (*file < 0) return cannot_read(path);
+    wf_status status = map_file(mapping, *file, path);
+    if (status) close(*file);
     return status;
+}
+
+wf_status wf_mapping_open(wf_mapping *mapping, const char *path) {
+    int file;
+    wf_status status = wf_mapping_open_with(mapping, path, &file);
+    if (!status) close(file);
+    return status;
+}
+
+wf_status wf_read_range(int file, size_t offset, char *to, size_t bytes, const char *path) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(file, to + done, bytes - done, (off_t)(offset + done)));
+        if (got < 0) return cannot_read(path);
+        if (!got) return wf_formats_fail(WF_ERROR_FILE, "%s was cut short while it was read", path);
+        done += (size_t)got;
+    }
+    return WF_OK;
 }
 
 void wf_mapping_close(wf_mapping *mapping) {

@@ -32,7 +32,12 @@ typedef struct wf_mapping {
 } wf_mapping;
 
 wf_status wf_mapping_open(wf_mapping *mapping, const char *path);
+/* The same, but on success leaves `file` open for the caller to close. */
+wf_status wf_mapping_open_with(wf_mapping *mapping, const char *path, int *file);
 void wf_mapping_close(wf_mapping *mapping);
+
+/* A copy that maps no pages, which for a file that is cached in small ones takes less than half the time. */
+wf_status wf_read_range(int file, size_t offset, char *to, size_t bytes, const char *path);
 
 /* Fails, saying that the file is not in `format` and, if it is a usual mix-up, what it is instead. */
 wf_status wf_mapping_reject(const wf_mapping *mapping, const char *path, const char *format);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <weft/formats.h>
 
@@ -49,7 +50,7 @@ static wf_status check_size(int64_t bytes, size_t present, const char *path) {
                            present, bytes);
 }
 
-static wf_tensor *load(const wf_mapping *file, const char *path, wf_device *device) {
+static wf_tensor *load(const wf_mapping *file, int descriptor, const char *path, wf_device *device) {
     wf_npy_header header = {0};
     if (wf_npy_header_read(&header, file, path)) return NULL;
     int64_t bytes = wf_packed_bytes(header.dtype, header.rank, header.shape);
@@ -59,16 +60,22 @@ static wf_tensor *load(const wf_mapping *file, const char *path, wf_device *devi
         wf_tensor_empty(wf_device_queue(device), header.dtype, header.rank, header.shape, NULL, 0);
     if (!tensor || !bytes) return tensor;
     const char *data = file->bytes + header.size;
-    wf_status status = header.big_endian || header.fortran_order
-                           ? convert(tensor, &header, data, (size_t)bytes)
-                           : wf_tensor_write(tensor, data, (size_t)bytes);
+    wf_status status;
+    if (header.big_endian || header.fortran_order)
+        status = convert(tensor, &header, data, (size_t)bytes);
+    else if (wf_device_get_kind(device) == WF_DEVICE_CUDA)
+        status = wf_tensor_write(tensor, data, (size_t)bytes);
+    else
+        status = wf_read_range(descriptor, header.size, wf_tensor_data(tensor), (size_t)bytes, path);
     return status ? (wf_tensor_free(tensor), NULL) : tensor;
 }
 
 wf_tensor *wf_npy_load(const char *path, wf_device *device) {
     wf_mapping file;
-    if (WF_ABSENT(path) || WF_ABSENT(device) || wf_mapping_open(&file, path)) return NULL;
-    wf_tensor *tensor = load(&file, path, device);
+    int descriptor;
+    if (WF_ABSENT(path) || WF_ABSENT(device) || wf_mapping_open_with(&file, path, &descriptor)) return NULL;
+    wf_tensor *tensor = load(&file, descriptor, path, device);
+    close(descriptor);
     wf_mapping_close(&file);
     return tensor;
 }

@@ -3,6 +3,7 @@
 #include "fusion/anchor.h"
 #include "fusion/cost.h"
 #include "fusion/strided.h"
+#include "graph/shape.h"
 
 /* Views that the simplifier cannot undo may double an index's size, and each pad or concat its uses. */
 enum { MAX_INDEX_SIZE = 160, MAX_USES = 64, MAX_REDUCED_PIECES = 6 };
@@ -40,6 +41,14 @@ static int count_pieces(const wf_node *node, int enough) {
     return pieces;
 }
 
+/* Whether it is a stack of single elements, or a view of one. */
+static bool interleaves(const wf_node *node) {
+    for (int views = 0; views < 4 && (node->op == WF_OP_AFFINE || node->op == WF_OP_RESHAPE); views++)
+        node = node->operands[0];
+    return node->op == WF_OP_CONCAT &&
+           wf_shape_extent(&node->shape, ~0u << node->as.axis) == node->operand_count;
+}
+
 static const char *obstacle_to_view(const wf_grouping *grouping, const wf_node *view, const wf_use *use) {
     int branches = 0;
     for (int i = 0; i < view->operand_count; i++) branches += view->operands[i]->op != WF_OP_LITERAL;
@@ -48,6 +57,10 @@ static const char *obstacle_to_view(const wf_grouping *grouping, const wf_node *
     /* A reduction would evaluate every piece at every point, where a map is cut at the joints. */
     if (wf_group_find(use->group)->fold && count_pieces(view, 2 * MAX_REDUCED_PIECES) > MAX_REDUCED_PIECES)
         return "it has too many pieces for a reduction to choose among";
+    /* Each round doubles the stride of a CPU's lanes, and the code if it is read in two places. */
+    if (grouping->target->dialect == WF_DIALECT_C && view->op == WF_OP_CONCAT &&
+        grouping->nodes[view->id].uses.count > 1 && interleaves(view) && interleaves(view->operands[0]))
+        return "it interleaves what is interleaved already";
     if (use->access.flat->is.size + use->access.guard->is.size > MAX_INDEX_SIZE)
         return "the views after it make its index too long";
     return NULL;

@@ -20,7 +20,7 @@ static wf_node *ascending_key(wf_node *x) {
     wf_node *sign = wf_scalar_uint(x->graph, top), *ones = wf_scalar_uint(x->graph, top | (top - 1));
     if (!wf_is_float(x->dtype)) return wf_bitwise_xor(wf_bitcast(x, dtype), sign);
     wf_node *bits = wf_bitcast(x, dtype);
-    wf_node *key = wf_where(wf_lt(x, wf_number(x, 0)), wf_bitwise_not(bits), wf_bitwise_or(bits, sign));
+    wf_node *key = wf_where(wf_lt(x, wf_number(x, 0)), wf_neg(bits), wf_bitwise_or(bits, sign));
     return wf_where(wf_isnan(x), ones, key);
 }
 

@@ -363,7 +363,8 @@ void wf_limit_users(wf_emitter *emitter, uint64_t marks, const wf_value *values,
     const wf_part *part = emitter->part;
     const char *wanted = find_wanted(emitter, values, count);
     for (wf_value value = 0; value < part->code.count; value++) {
-        if (part->code.items[value].marks & marks) emitter->values[value] = (wf_emitted){.state = WF_ABSENT};
+        if (part->code.items[value].marks & marks && emitter->values[value].state != WF_PRINTED)
+            emitter->values[value] = (wf_emitted){.state = WF_ABSENT};
         if (wanted[value]) note_user(emitter, &part->code.items[value]);
     }
 }

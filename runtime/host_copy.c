@@ -17,7 +17,9 @@ typedef struct axis {
 /* Inlined, so that a constant size of run is one move. */
 static inline __attribute__((always_inline)) void copy_plane(char *to, const char *from, axis down,
                                                              axis across, size_t run) {
-    int64_t width = down.length > 1 ? TILE_COLUMNS : across.length;
+    int64_t width = down.length == 1                 ? across.length
+                    : down.length < TILE_COLUMNS / 2 ? TILE_ROWS
+                                                     : TILE_COLUMNS;
     for (int64_t top = 0; top < down.length; top += TILE_ROWS)
         for (int64_t left = 0; left < across.length; left += width)
             for (int64_t row = top; row < wf_least(top + TILE_ROWS, down.length); row++)
@@ -62,6 +64,10 @@ static void copy_alone(char *to, const wf_form *to_form, const char *from, const
     axis *writes = finest(axes, count, false, &none), *reads = finest(axes, count, true, &none);
     axis across = *writes, down = reads == writes ? none : *reads;
     writes->length = reads->length = 1;
+    if (across.length < TILE_COLUMNS / 2 && down.length > across.length) {
+        axis few = across; /* too few for the innermost loop */
+        across = down, down = few;
+    }
 
     int64_t index[WF_MAX_RANK] = {0};
     for (;;) {

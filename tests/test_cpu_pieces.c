@@ -73,3 +73,14 @@ CPU_TEST(triangles) {
     }
     trial_check(t, device);
 }
+
+CPU_TEST(short_rows) {
+    trial *t = trial_new_large(0);
+    wf_node *parts[11];
+    for (int i = 0; i < WF_COUNT(parts); i++) parts[i] = trial_input(t, WF_F32, WHOLE(-9, 9), DIMS(3001, 2));
+    trial_output(t, wf_stack(WF_COUNT(parts), parts, 2), EXACT, "stacked");
+    trial_output(t, wf_concat(7, parts, 1), EXACT, "joined");
+    wf_node *x = trial_input(t, WF_F16, WHOLE(-9, 9), DIMS(9001, 5));
+    trial_output(t, wf_pad(x, 2, (int64_t[]){1, 2}, (int64_t[]){2, 1}, WEAK(7)), EXACT, "padded");
+    trial_check(t, device);
+}

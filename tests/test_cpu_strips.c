@@ -1,4 +1,6 @@
 /* The CPU's paths that take a strip of lanes at once, at sizes that leave a ragged last strip. */
+#include <math.h>
+
 #include "tests/support/trial.h"
 
 #define CPU_TEST(name)                                                                                       \
@@ -64,5 +66,56 @@ CPU_TEST(every_other_half) {
             trial_output(t, wf_cast(x, WF_F32), EXACT, "widened");
             trial_output(t, trial_input_in(t, EVERY_OTHER, dtype, ANY_VALUES, DIMS(length)), EXACT, "copied");
         }
+    trial_check(t, device);
+}
+
+CPU_TEST(values_kept_between_passes) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input_in(t, COLUMN_MAJOR, WF_F16, WHOLE(-9, 9), DIMS(3, 5003));
+    wf_node *y = wf_fmod(trial_input(t, WF_F32, WHOLE(-99, 99), DIMS(3, 5003)), wf_add(x, WEAK(10)));
+    wf_node *sum = wf_add(y, x), *less = wf_sub(sum, wf_max(sum, AXES(1), true));
+    trial_output(t, wf_add(y, wf_sum(less, AXES(1), true)), EXACT, "long rows");
+
+    wf_node *image = trial_input_in(t, PADDED_ROWS, WF_F64, WHOLE(-3, 3), DIMS(2, 5, 19, 19)),
+            *gradient = NULL;
+    wf_node *pooled = wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1}, NULL);
+    /* Any count of ties divides this. */
+    cr_assert_eq(wf_grad(wf_sum(wf_mul(pooled, WEAK(2520)), AXES(0, 1, 2, 3), false), 1, &image, &gradient),
+                 WF_OK);
+    trial_output(t, gradient, EXACT, "windows");
+    trial_check(t, device);
+}
+
+CPU_TEST(tiles_of_each_size) {
+    static const int64_t sizes[][2] = {{16, 33}, {19, 70}, {33, 64}, {70, 131}};
+    static const wf_dtype types[] = {WF_U8, WF_F16, WF_BF16, WF_F64};
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < WF_COUNT(sizes); i++)
+        for (int j = 0; j < WF_COUNT(types); j++)
+            trial_output(t, wf_neg(trial_input_in(t, COLUMN_MAJOR, types[j], ANY_VALUES, 2, sizes[i])), EXACT,
+                         "turned");
+    trial_check(t, device);
+}
+
+CPU_TEST(tails_of_conversions) {
+    static const int64_t lengths[] = {12, 20, 24, 28, 29};
+    trial *t = trial_new_large(0);
+    for (wf_dtype dtype = WF_F16; dtype <= WF_BF16; dtype++)
+        for (int i = 0; i < WF_COUNT(lengths); i++)
+            trial_output(t, wf_sqrt(trial_input_in(t, PADDED_ROWS, dtype, ANY_VALUES, DIMS(3, lengths[i]))),
+                         EXACT, "roots");
+    trial_check(t, device);
+}
+
+CPU_TEST(extremes_with_either_nan) {
+    trial *t = trial_new_large(0);
+    for (wf_dtype dtype = WF_F32; dtype <= WF_F64; dtype++) {
+        wf_node *x = trial_input(t, dtype, WHOLE(-9, -1), DIMS(6, 67));
+        static const double odd_ones[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0};
+        for (int row = 0; row < WF_COUNT(odd_ones); row++)
+            trial_set(t, x, row * 67 + row * 16, odd_ones[row]);
+        trial_output(t, wf_max(x, AXES(1), false), EXACT, "maxima");
+        trial_output(t, wf_min(wf_neg(x), AXES(1), false), EXACT, "minima");
+    }
     trial_check(t, device);
 }

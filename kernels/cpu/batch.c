@@ -44,7 +44,7 @@ const char *wf_cpu_array_of(wf_emitter *emitter, wf_value value) {
     return array_of(emitter, value, WF_BY_LANE, false);
 }
 
-static bool calls_library(const wf_instruction *instruction) {
+bool wf_cpu_calls_library(const wf_instruction *instruction) {
     wf_op op = instruction->op;
     if (instruction->kind != WF_IR_COMPUTE || !wf_is_float(instruction->dtype)) return false;
     return wf_ops[op].traits & WF_TRAIT_LIBM || op == WF_OP_FMOD || op == WF_OP_MOD || op == WF_OP_FLOOR_DIV;
@@ -52,13 +52,13 @@ static bool calls_library(const wf_instruction *instruction) {
 
 bool wf_cpu_has_calls(const wf_part *part) {
     WF_EACH (instruction, part->code)
-        if (calls_library(instruction)) return true;
+        if (wf_cpu_calls_library(instruction)) return true;
     return false;
 }
 
 bool wf_cpu_takes_arrays(const wf_instruction *instruction) {
     return instruction->kind == WF_IR_REDUCE || instruction->kind == WF_IR_CHECK ||
-           calls_library(instruction);
+           wf_cpu_calls_library(instruction);
 }
 
 /* Only a strip that has a bad index goes through it one by one, to report the fault. */
@@ -360,7 +360,7 @@ static void print_store(wf_emitter *emitter, wf_value store) {
 
 bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value) {
     const wf_instruction *instruction = instruction_of(emitter, value);
-    if (calls_library(instruction) || draws_from_one_stream(emitter, value)) return true;
+    if (wf_cpu_calls_library(instruction) || draws_from_one_stream(emitter, value)) return true;
     if (!emitter->values[value].varies || emitter->lanes < FEWEST_LANES) return false;
     if (!wf_touches_memory(instruction))
         return instruction->kind == WF_IR_CHECK || is_widened_already(emitter, value);

@@ -5,7 +5,8 @@
 
 #include "kernels/emit.h"
 
-/* Whether any instruction calls a math function. */
+/* Whether the instruction, or any of the part's, calls a math function. */
+bool wf_cpu_calls_library(const wf_instruction *instruction);
 bool wf_cpu_has_calls(const wf_part *part);
 
 /* Whether its operands need not pass through a loop over lanes, if they are arrays already. */

@@ -6,6 +6,7 @@
 #include "kernels/cpu/batch.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/footprint.h"
+#include "kernels/ordering.h"
 #include "kernels/schedule.h"
 
 enum { STRIP = 512, SHORT_STRIP = 64, UNCACHED_POINTS = 1 << 18 };
@@ -40,15 +41,16 @@ static void print_strips(wf_codegen *codegen, wf_part *part) {
 }
 
 /* Reads a tile of a load in the direction in which it runs, and hands its transpose to `emitter`. */
-static void stage_load(wf_emitter *emitter, wf_value load, wf_index x, wf_index y, wf_index band) {
+static void stage_load(wf_emitter *emitter, wf_value load, wf_index x, wf_index y, wf_index band,
+                       int32_t height) {
     wf_routine *routine = emitter->routine;
     wf_dtype dtype = emitter->part->code.items[load].dtype;
     bool widened = dtype == WF_F16 && !emitter->values[load].bits_used;
-    const char *tile = wf_fresh_name(routine, "tile");
-    wf_line(routine, "LINE_ALIGNED %s %s[%d * %d];", widened ? "f32" : wf_memory_type(dtype), tile, TILE,
-            TILE);
+    const char *type = widened ? "f32" : wf_memory_type(dtype), *tile = wf_fresh_name(routine, "tile");
+    int32_t across = wf_bits_below(emitter->lanes), down = wf_bits_below(height);
+    wf_line(routine, "LINE_ALIGNED %s %s[2][%d];", type, tile, 1 << (across + down));
 
-    wf_emitter *reader = wf_emitter_new(routine, TILE, 1);
+    wf_emitter *reader = wf_emitter_new(routine, height, 1);
     wf_index strip = wf_cpu_strip(reader, band, y->is.high + 1);
     wf_index column = wf_index_variable(routine->pool, "column", emitter->lanes, 0);
     wf_open(routine, "for (int column = 0; column < %s; column++)", emitter->lane_count);
@@ -59,12 +61,14 @@ static void stage_load(wf_emitter *emitter, wf_value load, wf_index x, wf_index 
                         : binding->index);
     wf_cpu_bind(reader, y, strip);
     wf_emit(reader, &load, 1);
-    wf_line(routine, "%s%s[column * %d + lane] = %s;", wf_loops(reader, WF_BY_LANE), tile, TILE,
+    wf_line(routine, "%s%s[0][column * %d + lane] = %s;", wf_loops(reader, WF_BY_LANE), tile, 1 << down,
             widened ? reader->names[load] : wf_element_of(reader, load));
     wf_close(routine);
-    wf_line(routine, "TRANSPOSE_SQUARE(%s);", tile);
+    const char *turned = wf_fresh_name(routine, "turned");
+    wf_line(routine, "const %s *%s = transpose_u%d(%s[0], %s[1], %d, %d);", type, turned,
+            widened ? 32 : 8 * wf_dtype_size(dtype), tile, tile, across, 1 << (across + down));
     (widened ? wf_supply : wf_supply_element)(
-        emitter, load, wf_phrase(routine, "%s[row * %d + lane]", tile, TILE), WF_BY_LANE);
+        emitter, load, wf_phrase(routine, "%s[row * %d + lane]", turned, 1 << across), WF_BY_LANE);
 }
 
 static bool runs_down(const wf_instruction *load, wf_index x, wf_index y) {
@@ -91,7 +95,7 @@ static void print_tiles(wf_codegen *codegen, wf_part *part, const wf_crossing *c
     for (wf_value value = 0, room = staged ? MOST_STAGED_LOADS : 0; value < part->code.count && room;
          value++) {
         if (!runs_down(&part->code.items[value], x, y)) continue;
-        stage_load(emitter, value, x, y, band);
+        stage_load(emitter, value, x, y, band, (int32_t)height);
         room--;
     }
 

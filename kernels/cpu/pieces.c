@@ -125,6 +125,8 @@ typedef struct search {
     int64_t cuts[MOST_CUTS]; /* the values of `cut` at which a piece starts, in order, but for 0 */
     int32_t cut_count;
     int64_t copies;
+    int64_t short_row; /* the extent of a finest digit that is too short to cut, or 0 */
+    uint64_t joints_in_row;
 } search;
 
 static void add_cut(search *search, int64_t value) {
@@ -140,6 +142,10 @@ static void add_cut(search *search, int64_t value) {
 static void note_joint(const wf_joint *joint, void *context) {
     search *search = context;
     wf_digit digit = joint->digit;
+    if (digit.stride == 1 && digit.extent < 2 * (int64_t)SHORTEST_PIECE && joint->first == joint->last) {
+        search->short_row = digit.extent;
+        search->joints_in_row |= UINT64_C(1) << joint->first;
+    }
     int64_t unsettled = wf_least(joint->last, digit.extent) - wf_most(joint->first, 0);
     bool before = joint->first > unsettled, after = digit.extent - joint->last > unsettled;
     if (digit.stride * digit.extent < 2 * (int64_t)SHORTEST_PIECE || !(before || after)) return;
@@ -185,6 +191,13 @@ static search search_in(const wf_part *part) {
         add_cut(&search, search.cut.extent - rest);
     }
     if (rest) search.unrolled.stride = 0;
+    /* Last come rows that are very short, or of short pieces, as in a stack. */
+    int64_t pieces = wf_most(__builtin_popcountll(search.joints_in_row) + 1, 2);
+    if (!search.unrolled.stride && !search.cut_count && search.short_row &&
+        search.short_row <= MOST_UNROLLED * pieces) {
+        search.unrolled = (wf_digit){1, part->points};
+        search.copies = search.short_row;
+    }
     return search;
 }
 

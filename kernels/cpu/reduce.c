@@ -11,7 +11,22 @@
 #include "kernels/schedule.h"
 
 enum { LONGEST_HELD_ROW = 4096, STRIP = 1024, SHORTEST_RUN = 8, LONGEST_PLAIN_SUM = 16 };
-enum { UNCACHED_BYTES = 1 << 24, FEWEST_PREFETCHED_STREAMS = 3, LONGEST_PREFETCHED_ROW = 1 << 15 };
+enum {
+    MOST_KEPT_BYTES = 1 << 18,
+    UNCACHED_BYTES = 1 << 24,
+    FEWEST_PREFETCHED_STREAMS = 3,
+    LONGEST_PREFETCHED_ROW = 1 << 15
+};
+
+/* So few instructions have one array at most, which leaves room in the cache for a long strip. */
+enum { BARE_FOLD = 4 };
+
+/* A value that one pass leaves for later ones, in an array that is as long as the row. */
+typedef struct kept_value {
+    wf_value value;
+    int32_t pass;
+    const char *array;
+} kept_value;
 
 typedef struct printer {
     wf_emitter *emitter;
@@ -21,6 +36,7 @@ typedef struct printer {
     int64_t run, strips;   /* the extent of `inner`, and how many strips it takes */
     int64_t trips;         /* over a whole row */
     wf_passes passes;
+    WF_ARRAY(kept_value) kept;
     const char **cross_totals; /* the chunk's own, down each column */
 } printer;
 
@@ -79,12 +95,14 @@ static void print_accumulation(wf_emitter *emitter, const wf_instruction *reduct
             wf_spell_combine(routine->pool->arena, op, total_dtype(routine->part, reduction), total, value));
 }
 
-static const char *cross_total(const printer *printer, int32_t number) {
+/* The entry for each lane's point, in an array that holds a row, or a strip of rows. */
+static const char *at_column(const printer *printer, const char *array) {
     wf_emitter *emitter = printer->emitter;
-    wf_index column =
-        wf_index_scale_add(emitter->routine->pool, printer->outer, printer->run, printer->inner);
-    return wf_phrase(emitter->routine, "%s[%s]", printer->cross_totals[number],
-                     wf_code(emitter, wf_bound_index(emitter, column)));
+    wf_indices *pool = emitter->routine->pool;
+    wf_index entry = printer->along
+                         ? wf_index_scale_add(pool, printer->outer, printer->run, printer->inner)
+                         : wf_index_scale_add(pool, emitter->part->column, emitter->lanes, emitter->lane);
+    return wf_phrase(emitter->routine, "%s[%s]", array, wf_code(emitter, wf_bound_index(emitter, entry)));
 }
 
 static void print_cross_accumulation(const printer *printer) {
@@ -93,7 +111,7 @@ static void print_cross_accumulation(const printer *printer) {
     for (int32_t i = 0; i < reductions->count; i++) {
         const wf_instruction *reduction = &emitter->part->code.items[reductions->items[i]];
         wf_emit(emitter, reduction->operands, 1);
-        print_accumulation(emitter, reduction, cross_total(printer, i), false);
+        print_accumulation(emitter, reduction, at_column(printer, printer->cross_totals[i]), false);
     }
 }
 
@@ -125,14 +143,88 @@ static void print_prefetches(const printer *printer, int32_t number) {
     }
 }
 
-static void limit_users(const printer *printer, const wf_pass *pass, bool is_last) {
+/* The reductions and stores of a pass. */
+static wf_values users_in(const printer *printer, int32_t number) {
     wf_arena *arena = printer->emitter->routine->pool->arena;
+    const wf_pass *pass = &printer->passes.list.items[number];
     wf_values users = {0};
     WF_EACH (user, pass->reductions) (void)WF_PUSH(arena, users, *user);
     WF_EACH (user, pass->stores) (void)WF_PUSH(arena, users, *user);
-    if (is_last)
+    if (number == printer->passes.list.count - 1)
         WF_EACH (user, printer->passes.cross_reductions) (void)WF_PUSH(arena, users, *user);
+    return users;
+}
+
+typedef struct span {
+    int32_t first, last;
+} span;
+
+typedef struct demand {
+    span *spans; /* by value: the passes that need it */
+    span passes;
+} demand;
+
+static void add_demand(wf_value value, void *context) {
+    const demand *demand = context;
+    span *span = &demand->spans[value];
+    span->first = (int32_t)wf_least(span->first, demand->passes.first);
+    span->last = (int32_t)wf_most(span->last, demand->passes.last);
+}
+
+/* Whether a float takes a math function, or a load for each element, perhaps with padding. */
+static bool is_costly(const printer *printer, wf_value value) {
+    const wf_instruction *code = printer->emitter->part->code.items, *source = &code[value];
+    if (!wf_is_float(source->dtype) || printer->emitter->values[value].bits_used) return false;
+    if (source->kind == WF_IR_COMPUTE && source->op == WF_OP_WHERE) source = &code[source->operands[1]];
+    if (source->kind != WF_IR_LOAD) return wf_cpu_calls_library(source);
+    return imaxabs(wf_stride_along(source->index, printer->inner)) > 2 ||
+           wf_run_length(source->index, printer->inner) < printer->run;
+}
+
+/* Passes that loop compute again what they share, unless it is costly. */
+static void declare_kept(printer *printer) {
+    wf_routine *routine = printer->emitter->routine;
+    const wf_part *part = routine->part;
+    int64_t room = MOST_KEPT_BYTES,
+            count = part->fold.columns * (printer->along ? 1 : printer->emitter->lanes);
+    span *spans = WF_NEW(routine->pool->arena, span, part->code.count);
+    for (wf_value value = 0; value < part->code.count; value++) spans[value] = (span){INT32_MAX, -1};
+    for (int32_t pass = 0; pass < printer->passes.list.count; pass++) {
+        wf_values users = users_in(printer, pass);
+        WF_EACH (user, users)
+            wf_instruction_needs(&part->code.items[*user], add_demand, &(demand){spans, {pass, pass}});
+    }
+    for (wf_value value = part->code.count - 1; value >= 0; value--) {
+        const wf_instruction *shared = &part->code.items[value];
+        span passes = spans[value];
+        if (passes.last < 0 || !(shared->marks & WF_MARK_COLUMN)) continue;
+        int64_t bytes = count * wf_dtype_size(wf_compute_dtype(shared->dtype));
+        if (passes.first < passes.last && bytes <= room && is_costly(printer, value)) {
+            room -= bytes;
+            kept_value kept = {value, passes.last = passes.first, wf_fresh_name(routine, "kept")};
+            wf_line(routine, "LINE_ALIGNED %s %s[%" PRId64 "];", wf_register_type(shared->dtype), kept.array,
+                    count);
+            (void)WF_PUSH(routine->pool->arena, printer->kept, kept);
+        }
+        wf_instruction_needs(shared, add_demand, &(demand){spans, passes});
+    }
+}
+
+/* Opens a pass's loop, with the values that earlier passes have kept. */
+static void open_pass(const printer *printer, int32_t number) {
+    open_trips(printer);
+    WF_EACH (kept, printer->kept)
+        if (kept->pass < number)
+            wf_supply(printer->emitter, kept->value, at_column(printer, kept->array), WF_BY_LANE);
+    wf_values users = users_in(printer, number);
     wf_limit_users(printer->emitter, WF_MARK_COLUMN, users.items, users.count);
+    WF_EACH (kept, printer->kept) {
+        if (kept->pass != number) continue;
+        wf_emitter *emitter = printer->emitter;
+        wf_emit(emitter, &kept->value, 1);
+        wf_line(emitter->routine, "%s%s = %s;", wf_loops(emitter, WF_BY_LANE),
+                at_column(printer, kept->array), emitter->names[kept->value]);
+    }
 }
 
 static void print_pass(const printer *printer, int32_t number) {
@@ -154,10 +246,7 @@ static void print_pass(const printer *printer, int32_t number) {
 
     bool loops = printer->trips > 1 || part->fold.chunks;
     wf_emit_invariants(emitter, part->stores.items, part->stores.count, WF_MARK_COLUMN);
-    if (loops) {
-        open_trips(printer);
-        limit_users(printer, pass, is_last);
-    }
+    if (loops) open_pass(printer, number);
     if (printer->prefetches) print_prefetches(printer, number);
     wf_emit(emitter, pass->roots.items, pass->roots.count);
     for (int32_t i = 0; i < pass->reductions.count; i++)
@@ -212,7 +301,8 @@ static void print_rows_with_cross_totals(printer *printer) {
     wf_cpu_bind(emitter, part->chunk, printer->chunk);
     open_trips(printer);
     for (int32_t i = 0; i < passes->cross_reductions.count; i++)
-        supply_total(emitter, passes->cross_reductions.items[i], cross_total(printer, i), WF_BY_LANE);
+        supply_total(emitter, passes->cross_reductions.items[i], at_column(printer, printer->cross_totals[i]),
+                     WF_BY_LANE);
     wf_emit_stores(emitter, passes->cross_stores.items, passes->cross_stores.count,
                    wf_index_constant(routine->pool, 1));
     wf_close(routine);
@@ -222,8 +312,8 @@ static void print_rows_with_cross_totals(printer *printer) {
  */
 static int64_t most_lanes(const printer *printer, const wf_part *part) {
     if (!printer->along) return part->fold.chunks ? STRIP : STRIP / 2;
-    if (printer->prefetches && !wf_cpu_has_calls(part)) return STRIP / 2;
-    return printer->run <= LONGEST_HELD_ROW ? printer->run : STRIP;
+    if (printer->prefetches) return STRIP / 2;
+    return printer->run <= LONGEST_HELD_ROW || part->code.count <= BARE_FOLD ? LONGEST_HELD_ROW : STRIP;
 }
 
 void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
@@ -267,6 +357,7 @@ void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
     printer.emitter = wf_emitter_new(routine, lanes, 1);
     printer.chunk = part->cross_chunks ? unit : wf_index_div(pool, unit, row_units);
     wf_cpu_bind(printer.emitter, part->chunk, printer.chunk);
+    if (printer.trips > 1) declare_kept(&printer);
     if (part->cross_chunks)
         print_rows_with_cross_totals(&printer);
     else

@@ -3,14 +3,29 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
+#include "kernels/cpu/batch.h"
 #include "kernels/footprint.h"
 
 enum { STACK_ELEMENTS = 32768, BLOCK_OPERATIONS = 1 << 17, MAX_BLOCKS = 1 << 12 };
-enum { SHORTEST_RUN = 8, SHORTEST_RUN_OF_BYTES = 16 };
+enum { SHORTEST_RUN = 8, SHORTEST_RUN_OF_BYTES = 16, SHORTEST_RAGGED_RUN = 32 };
 
 int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted) {
     int64_t most = wf_most(wf_power_below(STACK_ELEMENTS / part->code.count), 4);
     return (int32_t)wf_least(wanted, most);
+}
+
+/* A batch that follows a loop's scalar tail waits for its stores. That is the lesser evil only if the runs
+ * keep some access contiguous. */
+static bool stalls_on_tails(const wf_part *part, wf_index variable) {
+    bool batches = wf_cpu_has_calls(part);
+    WF_EACH (access, part->code) {
+        if (!wf_touches_memory(access)) continue;
+        if (imaxabs(wf_stride_along(access->index, variable)) == 1 &&
+            wf_run_length(access->index, variable) <= variable->is.high)
+            return false;
+        batches |= wf_is_half(access->dtype);
+    }
+    return batches;
 }
 
 int64_t wf_cpu_run_length(const wf_part *part, wf_index variable) {
@@ -19,6 +34,7 @@ int64_t wf_cpu_run_length(const wf_part *part, wf_index variable) {
     WF_EACH (access, part->code)
         if (wf_touches_memory(access) && access->dtype == WF_BOOL && access->marks & variable->is.marks)
             shortest = SHORTEST_RUN_OF_BYTES;
+    if (run % SHORTEST_RUN && stalls_on_tails(part, variable)) shortest = SHORTEST_RAGGED_RUN;
     return run < shortest ? variable->is.high + 1 : run;
 }
 

@@ -101,25 +101,25 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
 #define LOAD_STRETCH(to, count, from, stride, first, end, wanted)                                            \
     load_stretch((u8 *)(to), count, (const u8 *)(from), stride, first, end, wanted, sizeof *(to))
 
-/* Transposes 64 x 64 elements. Interleaving an array's halves rotates the bits of each position by one. */
+/* Transposes a tile of 2^bits rows and `count` elements, a power of two too, between two arrays. It gives the
+ * one that has the result. Interleaving an array's halves rotates the bits of each position by one. */
 #define TRANSPOSE_OF(T)                                                                                      \
     typedef T any_##T __attribute__((may_alias));                                                            \
-    INLINE void interleave_##T(any_##T *restrict to, const any_##T *restrict from) {                         \
-        EACH (i, 2048) to[2 * i] = from[i], to[2 * i + 1] = from[2048 + i];                                  \
+    INLINE void interleave_##T(any_##T *restrict to, const any_##T *restrict from, int half) {               \
+        EACH (i, half) to[2 * i] = from[i], to[2 * i + 1] = from[half + i];                                  \
     }                                                                                                        \
-    SHARED void transpose_square_##T(void *tile) {                                                           \
-        LINE_ALIGNED T other[4096];                                                                          \
-        for (int round = 0; round < 3; round++) interleave_##T(other, tile), interleave_##T(tile, other);    \
+    INLINE void *transpose_##T(void *tile, void *other, int bits, int count) {                               \
+        _Pragma("GCC unroll 1") for (int round = 0; round < bits; round++) {                                 \
+            void *from = tile;                                                                               \
+            tile = other, other = from;                                                                      \
+            interleave_##T(tile, from, count / 2);                                                           \
+        }                                                                                                    \
+        return tile;                                                                                         \
     }
 TRANSPOSE_OF(u8)
 TRANSPOSE_OF(u16)
 TRANSPOSE_OF(u32)
 TRANSPOSE_OF(u64)
-#define TRANSPOSE_SQUARE(tile)                                                                               \
-    (sizeof *(tile) == 1   ? transpose_square_u8                                                             \
-     : sizeof *(tile) == 2 ? transpose_square_u16                                                            \
-     : sizeof *(tile) == 4 ? transpose_square_u32                                                            \
-                           : transpose_square_u64)(tile)
 
 /* Conversions. Compilers do not find these instructions by themselves. */
 
@@ -134,17 +134,41 @@ INLINE f32 round_f16_by_adding(f32 value) {
 
 #if defined __AVX2__ && defined __F16C__
 typedef u16 register_f16 __attribute__((vector_size(REGISTER_BYTES / 2), aligned(2), may_alias));
+/* Whole registers of f32 and of halves, whatever part of them an operand is. */
+#if REGISTER_BYTES == 64
+#define WIDE "%g"
+#define NARROW "%t"
+#else
+#define WIDE "%t"
+#define NARROW "%x"
+#endif
+#define CONVERT(TO, FROM, INSTRUCTION, COUNT)                                                                \
+    do {                                                                                                     \
+        __asm__(INSTRUCTION : "=x"(*(TO *)&to[at]) : "x"(*(const FROM *)&x[at]));                            \
+        at += (COUNT);                                                                                       \
+    } while (0)
+typedef f32 eight_f32 __attribute__((vector_size(32), aligned(4), may_alias));
+typedef u16 eight_f16 __attribute__((vector_size(16), aligned(2), may_alias));
+typedef f64 four_f16 __attribute__((aligned(2), may_alias));
+typedef register_f16 register_bf16;
+typedef eight_f16 eight_bf16;
+typedef four_f16 four_bf16;
+
+/* A known tail goes in the pieces that a compiler's loops take, since a load that spans two recent stores
+ * stalls. */
 #define CONVERSION(name, TO, FROM, INSTRUCTION)                                                              \
     INLINE void each_##name(TO *to, const FROM *x, int count) {                                              \
-        enum { WIDTH = WIDTH_OF(f32) };                                                                      \
         int at = 0;                                                                                          \
-        for (; at + WIDTH <= count; at += WIDTH)                                                             \
-            __asm__(INSTRUCTION : "=x"(*(register_##TO *)&to[at]) : "x"(*(const register_##FROM *)&x[at]));  \
+        while (at + WIDTH_OF(f32) <= count)                                                                  \
+            CONVERT(register_##TO, register_##FROM, INSTRUCTION, WIDTH_OF(f32));                             \
+        if (__builtin_constant_p(count) && at + 8 <= count)                                                  \
+            CONVERT(eight_##TO, eight_##FROM, INSTRUCTION, 8);                                               \
+        if (__builtin_constant_p(count) && at + 4 == count) CONVERT(four_##TO, four_##FROM, INSTRUCTION, 4); \
         if (at == count) return;                                                                             \
         const register_u32 few =                                                                             \
             load_bytes((const u8 *)&x[at], 0, (count - at) * sizeof(FROM), sizeof(FROM));                    \
         register_u32 converted;                                                                              \
-        __asm__(INSTRUCTION : "=x"(*(register_##TO *)&converted) : "x"(*(const register_##FROM *)&few));     \
+        __asm__(INSTRUCTION : "=x"(converted) : "x"(few));                                                   \
         store_tail((u8 *)&to[at], &converted, (count - at) * sizeof(TO));                                    \
     }
 #else
@@ -154,12 +178,11 @@ typedef u16 register_f16 __attribute__((vector_size(REGISTER_BYTES / 2), aligned
     SHARED void each_##name(TO *to, const FROM *x, int count) {                                              \
         EACH (i, count) to[i] = name(x[i]);                                                                  \
     }
-CONVERSION(widen_f16, f32, f16, "vcvtph2ps %1, %0")
-CONVERSION(narrow_f16, f16, f32, "vcvtps2ph $0, %1, %0")
+CONVERSION(widen_f16, f32, f16, "vcvtph2ps " NARROW "1, " WIDE "0")
+CONVERSION(narrow_f16, f16, f32, "vcvtps2ph $0, " WIDE "1, " NARROW "0")
 #ifdef __AVX512BW__
-typedef register_f16 register_bf16;
-CONVERSION(widen_bf16, f32, bf16, "vpmovzxwd %1, %0; vpslld $16, %0, %0")
-CONVERSION(narrow_bf16, bf16, f32, "vpsrld $16, %1, %g0; vpmovdw %g0, %0")
+CONVERSION(widen_bf16, f32, bf16, "vpmovzxwd %t1, %g0; vpslld $16, %g0, %g0")
+CONVERSION(narrow_bf16, bf16, f32, "vpsrld $16, %g1, %g0; vpmovdw %g0, %t0")
 #else
 CONVERSION_BY_COMPILER(widen_bf16, f32, bf16)
 CONVERSION_BY_COMPILER(narrow_bf16, bf16, f32)
@@ -245,26 +268,23 @@ SCAN_BY(mul, *, 1)
                                                                       : long_fold_##name##_##T(x, count);    \
     }
 
-/* Extremes are found among the bits, as integers. That vectorises, and orders -0 below +0. Read as signed,
- * the highest is the most positive float if any is positive; as unsigned, the most negative if any is
- * negative; and if all have one sign, the lowest is the nearest to zero. NaNs lie beyond the infinities. */
-#define FOLDS_OF(T, U, S)                                                                                    \
+/* Extremes are found among integer keys. That vectorises, and orders -0 below +0. Flipping all but the sign
+ * of a negative float orders it as an integer, with NaNs beyond either infinity; counting from above the
+ * lower ones wraps them to the top. */
+#define FOLDS_OF(T, U, S, NANS)                                                                              \
     FOLD_BY(T, add, +, 0)                                                                                    \
     FOLD_BY(T, mul, *, 1)                                                                                    \
+    INLINE U flipped_##T(U bits) { return bits ^ (U)((S)bits >> (8 * sizeof bits - 1)) >> 1; }               \
     SHARED T fold_extreme_##T(const T *x, int count, bool highest) {                                         \
-        S positive = -1;                                                                                     \
-        U negative = 0, smallest = ~(U)0;                                                                    \
+        const U sign = ~(~(U)0 >> 1), negation = highest ? 0 : sign;                                         \
+        S best = (S)sign;                                                                                    \
         for (int i = 0; i < count; i++) {                                                                    \
-            const U bits = T##_as_##U(x[i]);                                                                 \
-            positive = (S)bits > positive ? (S)bits : positive;                                              \
-            negative = bits > negative ? bits : negative;                                                    \
-            smallest = bits < smallest ? bits : smallest;                                                    \
+            const S key = (S)(flipped_##T(T##_as_##U(x[i]) ^ negation) - NANS);                              \
+            best = key > best ? key : best;                                                                  \
         }                                                                                                    \
-        const T high = U##_as_##T(positive >= 0 ? (U)positive : smallest);                                   \
-        const T low = U##_as_##T((S)negative < 0 ? negative : smallest);                                     \
-        return high != high ? high : low != low ? low : highest ? high : low;                                \
+        return U##_as_##T(flipped_##T((U)best + NANS) ^ negation);                                           \
     }                                                                                                        \
     INLINE T fold_max_##T(const T *x, int count) { return fold_extreme_##T(x, count, 1); }                   \
     INLINE T fold_min_##T(const T *x, int count) { return fold_extreme_##T(x, count, 0); }
-FOLDS_OF(f32, u32, i32)
-FOLDS_OF(f64, u64, i64)
+FOLDS_OF(f32, u32, i32, 0x7fffff)
+FOLDS_OF(f64, u64, i64, 0xfffffffffffff)

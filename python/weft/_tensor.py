@@ -51,10 +51,10 @@ class Tensor(_core.Tensor, Operators):
 
     def write(self, data: Any) -> None:
         """Replaces the contents, after the runs that are queued, with data of the same shape."""
-        from ._convert import asarray
-
         shared = _core.borrow(data, self.device)
-        if shared is None or shared.dtype != self.dtype:
+        if shared is None or shared._dtype != self._dtype:
+            from ._convert import asarray
+
             shared = asarray(data, self.dtype, self.device)
         self._copy_from(shared)
 
