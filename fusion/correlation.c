@@ -15,7 +15,7 @@ enum { MOST_CPU_FILTERS = 16 }; /* to a group */
 static wf_correlation_tile make_tile(const int64_t *result, const wf_sliding *across, int32_t run,
                                      int32_t each, int32_t filters, const wf_target *target) {
     const int32_t taps = (int32_t)across->window;
-    const double read_cost = 2, copy_cost = 5, stalls = 1.15, lone_stalls = 0.35;
+    const double read_cost = 3.5, copy_cost = 5, stalls = 1.15, lone_stalls = 0.35;
     wf_correlation_tile tile = {run,
                                 each,
                                 filters,

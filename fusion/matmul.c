@@ -30,11 +30,12 @@ static bool is_large(sizes size, wf_dtype dtype) {
     return narrowest >= 64 && each * (double)size.batch >= (wf_is_half(dtype) ? 0x1p29 : 0x1p28);
 }
 
-/* Without tensor cores, windows that are each used so often are worth storing for a library. */
+/* Without tensor cores, the windows of a large product are worth storing for a library, up to 2^27 elements.
+ */
 static bool suits_library(const wf_node *operand, int64_t uses) {
     double size = (double)wf_shape_count(&operand->shape);
     return !wf_is_windowed(operand) ||
-           (!wf_is_half(operand->dtype) && uses >= 128 && size * (double)uses >= 0x1.8p29 && size <= 0x1p27);
+           (!wf_is_half(operand->dtype) && size * (double)uses >= 0x1.8p29 && size <= 0x1p27);
 }
 
 bool wf_matmul_is_for_library(const wf_node *matmul, const wf_target *target) {

@@ -179,7 +179,7 @@ static void print_epilogue(const printer *printer, int32_t pitch) {
 
 /* As many as have registers for their sums, for what they multiply and for a trip's loads. */
 static int32_t count_resident(const printer *printer) {
-    enum { REGISTERS = 65536, OTHERS = 36 };
+    enum { REGISTERS = 65536, OTHERS = 32 };
     const wf_correlation_tile *tile = &printer->tile;
     int64_t loads =
         tile->span * wf_div_up(LINES * tile->runs, THREADS) + printer->taps * tile->filters * LINES / THREADS;

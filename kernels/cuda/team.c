@@ -102,7 +102,7 @@ static wf_team team_along(const wf_part *part, const workload *work) {
     int64_t threads = wf_most(wf_power_above(wf_div_up(vectors, work->points / team.lanes)),
                               wf_least(wf_power_below(wf_least(vectors, run / team.lanes) / 2), 8));
     /* A block's threads would each have a few bytes, and spend as long on meeting. */
-    if (!work->rereads && work->bytewise && work->rows >= work->processors * RESIDENT_WARPS)
+    if (!work->rereads && work->bytewise && work->rows >= 2 * work->processors * RESIDENT_WARPS)
         threads = wf_least(threads, WARP);
     widen(&team, work, work->rows, threads);
     team.width = (int32_t)wf_least(threads, team.threads);
