@@ -65,7 +65,7 @@ static void stage_load(wf_emitter *emitter, wf_value load, wf_index x, wf_index 
             widened ? reader->names[load] : wf_element_of(reader, load));
     wf_close(routine);
     const char *turned = wf_fresh_name(routine, "turned");
-    wf_line(routine, "const %s *%s = transpose_u%d(%s[0], %s[1], %d, %d);", type, turned,
+    wf_line(routine, "const %s *%s = turn_tile_u%d(%s[0], %s[1], %d, %d);", type, turned,
             widened ? 32 : 8 * wf_dtype_size(dtype), tile, tile, across, 1 << (across + down));
     (widened ? wf_supply : wf_supply_element)(
         emitter, load, wf_phrase(routine, "%s[row * %d + lane]", turned, 1 << across), WF_BY_LANE);

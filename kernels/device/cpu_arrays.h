@@ -108,7 +108,7 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
     INLINE void interleave_##T(any_##T *restrict to, const any_##T *restrict from, int half) {               \
         EACH (i, half) to[2 * i] = from[i], to[2 * i + 1] = from[half + i];                                  \
     }                                                                                                        \
-    INLINE void *transpose_##T(void *tile, void *other, int bits, int count) {                               \
+    INLINE void *turn_tile_##T(void *tile, void *other, int bits, int count) {                               \
         _Pragma("GCC unroll 1") for (int round = 0; round < bits; round++) {                                 \
             void *from = tile;                                                                               \
             tile = other, other = from;                                                                      \
