@@ -61,16 +61,19 @@ static bool suits_gpu(const wf_correlation *work, const void *context) {
 static bool suits_cpu(const wf_correlation *work, const void *context) {
     enum {
         LONGEST_SUM = 1024,
-        NARROWEST = 4,          /* result; vectors lie along its rows */
+        LANES = 16,             /* vectors lie along the result's rows, so narrow ones leave some idle */
+        COPY_COST = 8,          /* of gathering windows, in filters */
         LONGEST_REACH = 64,     /* along a row */
         SMALLEST_PATCH = 16384, /* the most elements that one vector's windows may need */
     };
     (void)context;
     const wf_sliding *down = &work->down, *across = &work->across;
-    int64_t window = down->window * across->window;
-    return work->result.dims[1] <= MOST_CPU_FILTERS && window > 1 && work->channels * window <= LONGEST_SUM &&
-           work->result.dims[3] >= NARROWEST && across->stride <= 2 && wf_reach_of(across) <= LONGEST_REACH &&
-           work->channels * (wf_reach_of(down) + 1) * (32 * across->stride + wf_reach_of(across)) <=
+    int64_t window = down->window * across->window, filters = work->result.dims[1],
+            width = work->result.dims[3];
+    return filters <= MOST_CPU_FILTERS && window > 1 && work->channels * window <= LONGEST_SUM &&
+           filters * (wf_round_up(width, LANES) - width) <= COPY_COST * width && across->stride <= 2 &&
+           wf_reach_of(across) <= LONGEST_REACH &&
+           work->channels * (wf_reach_of(down) + 1) * (2 * LANES * across->stride + wf_reach_of(across)) <=
                SMALLEST_PATCH;
 }
 

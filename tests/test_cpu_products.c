@@ -97,18 +97,19 @@ CPU_TEST(joined_batches) {
     trial_check(t, device);
 }
 
-/* Images whose rows fill a tile's exactly, are narrow, or are not contiguous and so are copied first. From
- * the fourth on, groups have few filters and are correlations: in one tile, in ragged ones, and in two
- * phases. */
+/* Images whose rows fill a tile's exactly, are narrow, are cut by tiles, or are not contiguous and so are
+ * copied first. From the fifth on, groups have few filters and are correlations: in one tile, in ragged ones,
+ * and in two phases. */
 CPU_TEST(windows) {
     static const struct {
         wf_dtype dtype;
         layout order;
         int64_t samples, channels, groups, filters, height, width, window, stride;
     } cases[] = {
-        {WF_F64, PACKED, 1, 3, 1, 35, 11, 28, 5, 2},      {WF_BF16, PACKED, 5, 30, 1, 18, 7, 7, 3, 1},
-        {WF_F32, COLUMN_MAJOR, 2, 6, 2, 36, 9, 20, 3, 2}, {WF_F16, EVERY_OTHER, 2, 5, 5, 5, 6, 37, 3, 1},
-        {WF_F32, PACKED, 1, 2, 1, 7, 29, 275, 3, 1},      {WF_F64, PACKED, 2, 6, 2, 4, 95, 45, 4, 2}};
+        {WF_F64, PACKED, 1, 3, 1, 35, 11, 28, 5, 2},    {WF_BF16, PACKED, 5, 30, 1, 18, 7, 7, 3, 1},
+        {WF_F16, PACKED, 1, 2, 1, 17, 3, 211, 3, 1},    {WF_F32, COLUMN_MAJOR, 2, 6, 2, 36, 9, 20, 3, 2},
+        {WF_F16, EVERY_OTHER, 2, 5, 5, 5, 6, 37, 3, 1}, {WF_F32, PACKED, 1, 2, 1, 7, 29, 275, 3, 1},
+        {WF_F64, PACKED, 2, 6, 2, 4, 95, 45, 4, 2}};
     trial *t = trial_new_large(0);
     for (int i = 0; i < WF_COUNT(cases); i++) {
         __typeof__(*cases) c = cases[i];

@@ -3,6 +3,7 @@
 #include "kernels/cpu/tiles.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "kernels/cpu/batch.h"
@@ -38,7 +39,7 @@ int64_t wf_fit_to_runs(const wf_part *part, wf_index variable, int64_t wanted) {
     int64_t whole_lines = run * line / wf_gcd(run, line);
     if (whole_lines <= wanted) return wanted / whole_lines * whole_lines;
     if (run <= wanted) return wanted / run * run;
-    for (int64_t size = wanted; 4 * size >= wanted; size--)
+    for (int64_t size = wanted / line * line; 2 * size >= wanted; size -= line)
         if (run % size == 0) return size;
     return wanted;
 }
@@ -134,11 +135,21 @@ typedef struct sweep {
     wf_emitter *emitter;
     const char *element, *start; /* a lane's, and a pointer to the first lane's */
     int32_t indent;              /* outside the loops */
+    const wf_instruction *code;  /* the part's, to restore if the sweep rewrites it */
 } sweep;
+
+/* Whether spans of this size begin and end at so many places in the variable's runs that equal strips would
+ * be short. */
+static bool cuts_runs(const wf_part *part, wf_span span) {
+    int64_t run = wf_part_run_length(part, span.variable), line = wf_line_length(part);
+    return run < extent_of(span.variable) && run >= line &&
+           wf_gcd(run, span.size) < wf_least(wf_least(run, span.size), line);
+}
 
 static int32_t lanes_along(const wf_part *part, wf_span span) {
     int64_t run = wf_part_run_length(part, span.variable);
-    int64_t lanes = run == extent_of(span.variable) ? span.size : wf_gcd(run, span.size);
+    int64_t lanes = run == extent_of(span.variable) || cuts_runs(part, span) ? wf_least(run, span.size)
+                                                                             : wf_gcd(run, span.size);
     int64_t most = wf_most(wf_power_below(EMITTER_ELEMENTS / part->code.count), SHORTEST_RUN);
     return (int32_t)wf_least(lanes < SHORTEST_RUN ? span.size : lanes, most);
 }
@@ -161,38 +172,75 @@ static int64_t rows_together(const wf_part *part, wf_span rows) {
     return run <= WIDEST_WINDOW && run < extent_of(rows.variable) && comes_in_multiples(rows, run) ? run : 1;
 }
 
+/* These open the loop over a span's strips, bind its variable, and give the position of a strip in it. */
+
+static wf_index open_equal_strips(wf_emitter *emitter, wf_span span) {
+    wf_routine *routine = emitter->routine;
+    wf_index first = open_steps(routine, "strip", span, emitter->lanes);
+    if (emitter->lanes == span.size) {
+        emitter->lane_count = span.count;
+    } else if (!comes_in_multiples(span, emitter->lanes)) {
+        emitter->lane_count = wf_fresh_name(routine, "lanes");
+        wf_line(routine, "const int %s = least(%d, %s - %s);", emitter->lane_count, emitter->lanes,
+                span.count, wf_code(emitter, first));
+    }
+    wf_cpu_bind(emitter, span.variable,
+                wf_index_add(routine->pool, span.start, wf_index_add(routine->pool, first, emitter->lane)));
+    return first;
+}
+
+/* Each of these stops where its run does. That rewrites the part in terms of the run and the place in it. */
+static wf_index open_cut_strips(wf_emitter *emitter, wf_span span) {
+    wf_routine *routine = emitter->routine;
+    wf_indices *pool = routine->pool;
+    int64_t run = wf_part_run_length(routine->part, span.variable);
+    const char *name = wf_fresh_name(routine, "first"),
+               *lanes = emitter->lane_count = wf_fresh_name(routine, "lanes");
+    wf_index first = wf_index_variable(pool, name, span.size, 0),
+             position = wf_index_add(pool, span.start, first);
+    wf_index place = wf_index_mod(pool, position, run);
+    wf_open(routine, "for (int %s = 0, %s; %s < %s; %s += %s)", name, lanes, name, span.count, name, lanes);
+    wf_line(routine, "%s = least(least(%d, %s - %s), %" PRId64 " - (%s));", lanes, emitter->lanes, span.count,
+            name, run, wf_code(emitter, place));
+
+    wf_index outer =
+        wf_index_variable(pool, "which_run", extent_of(span.variable) / run, span.variable->is.marks);
+    wf_index inner = wf_index_variable(pool, "in_run", run, span.variable->is.marks);
+    wf_part_substitute(pool, (wf_part *)routine->part, span.variable,
+                       wf_index_scale_add(pool, outer, run, inner));
+    wf_cpu_bind(emitter, outer, wf_index_div(pool, position, run));
+    wf_cpu_bind(emitter, inner, wf_index_add(pool, place, emitter->lane));
+    return first;
+}
+
 static sweep open_sweep(wf_routine *routine, wf_tile tile) {
     wf_indices *pool = routine->pool;
-    wf_emitter *emitter = wf_emitter_new(routine, lanes_along(routine->part, tile.columns), 1);
-    int32_t indent = routine->indent;
-    int64_t together = rows_together(routine->part, tile.rows);
+    const wf_part *part = routine->part;
+    sweep sweep = {wf_emitter_new(routine, lanes_along(part, tile.columns), 1), .indent = routine->indent};
+    wf_emitter *emitter = sweep.emitter;
+    int64_t together = rows_together(part, tile.rows);
     wf_index row = open_steps(routine, "row", tile.rows, together);
-    wf_index first = open_steps(routine, "strip", tile.columns, emitter->lanes);
+    if (cuts_runs(part, tile.columns))
+        sweep.code = wf_arena_copy(pool->arena, part->code.items, part->code.count * sizeof *sweep.code);
+    wf_index first = (sweep.code ? open_cut_strips : open_equal_strips)(emitter, tile.columns);
     if (together > 1) {
         const char *tap = wf_fresh_name(routine, "tap");
         wf_open(routine, "UNROLLED(%s, %" PRId64 ")", tap, together);
         row = wf_index_add(pool, row, wf_index_variable(pool, tap, together, 0));
     }
-    if (emitter->lanes == tile.columns.size) {
-        emitter->lane_count = tile.columns.count;
-    } else if (tile.columns.size % emitter->lanes || extent_of(tile.columns.variable) % emitter->lanes ||
-               tile.columns.ends_early) {
-        emitter->lane_count = wf_fresh_name(routine, "lanes");
-        wf_line(routine, "const int %s = least(%d, %s - %s);", emitter->lane_count, emitter->lanes,
-                tile.columns.count, wf_code(emitter, first));
-    }
-    wf_index column = wf_index_add(pool, first, emitter->lane);
     wf_cpu_bind(emitter, tile.rows.variable, wf_index_add(pool, tile.rows.start, row));
-    wf_cpu_bind(emitter, tile.columns.variable, wf_index_add(pool, tile.columns.start, column));
-    wf_index offset =
-        wf_index_scale_add(pool, row, tile.row_stride, wf_index_affine(pool, column, tile.column_stride, 0));
-    wf_index start = wf_index_substitute(pool, offset, emitter->lane, wf_index_constant(pool, 0));
-    return (sweep){emitter, wf_phrase(routine, "%s[%s]", tile.at, wf_code(emitter, offset)),
-                   wf_phrase(routine, "&%s[%s]", tile.at, wf_code(emitter, start)), indent};
+    wf_index start = wf_index_scale_add(pool, row, tile.row_stride, first);
+    sweep.element =
+        wf_phrase(routine, "%s[%s]", tile.at, wf_code(emitter, wf_index_add(pool, start, emitter->lane)));
+    sweep.start = wf_phrase(routine, "&%s[%s]", tile.at, wf_code(emitter, start));
+    return sweep;
 }
 
 static void close_sweep(const sweep *sweep) {
-    while (sweep->emitter->routine->indent > sweep->indent) wf_close(sweep->emitter->routine);
+    wf_routine *routine = sweep->emitter->routine;
+    while (routine->indent > sweep->indent) wf_close(routine);
+    if (sweep->code)
+        memcpy(routine->part->code.items, sweep->code, routine->part->code.count * sizeof *sweep->code);
 }
 
 /* True if that left zeros in the rest of each row's last register. */
@@ -214,7 +262,8 @@ static wf_tile evaluate(wf_routine *routine, wf_value value, wf_dtype dtype, wf_
     wf_span along = turned ? rows : columns, roomy = along;
     /* A strip's last register must not run into the next row, which may be there already. */
     int64_t lanes = lanes_along(routine->part, along), line = WF_LINE_BYTES / wf_dtype_size(dtype);
-    roomy.size = (along.size - 1) / lanes * lanes + wf_round_up((along.size - 1) % lanes + 1, line);
+    int64_t last = cuts_runs(routine->part, along) ? 1 : (along.size - 1) % lanes + 1;
+    roomy.size = along.size - last + wf_round_up(last, line);
     wf_tile tile = declare_tile(routine, "tile", dtype, turned ? columns : rows, roomy);
     tile.columns = along;
     fill(routine, value, tile);

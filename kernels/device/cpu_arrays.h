@@ -44,6 +44,17 @@ INLINE register_u32 load_bytes(const u8 *from, i64 first, i64 end, const int SIZ
     if (SIZE >= 4)
         return (register_u32)__builtin_ia32_maskloadd256((const void *)from,
                                                          (at >= (int)first) & (at < (int)end));
+    if (SIZE == 2) { /* whole words, and then the element at each end */
+        typedef short shorts __attribute__((vector_size(32)));
+        const shorts place = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+        first = most(first, 0), end = least(end, REGISTER_BYTES);
+        if (first >= end) return (register_u32){0};
+        shorts some = (shorts)__builtin_ia32_maskloadd256((const void *)from,
+                                                          (at >= (int)first) & (at + 4 <= (int)end));
+        if (first & 2) some |= (place == (short)first) & *(const short *)&from[first];
+        if (end & 2) some |= (place == (short)(end - 2)) & *(const short *)&from[end - 2];
+        return (register_u32)some;
+    }
 #endif
     u8 some[REGISTER_BYTES] = {0};
     for (i64 i = most(first, 0); i < least(end, REGISTER_BYTES); i += SIZE) memcpy(&some[i], &from[i], SIZE);
@@ -80,7 +91,7 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
     first = least(first, count) * SIZE, end = most(end, 0) * SIZE;
     if (STRIDE == 1 && count * SIZE > 4 * REGISTER_BYTES)
         return load_long_stretch(to, count * SIZE, from, first, wanted ? end : 0, SIZE);
-    const bool in_vectors = STRIDE == 1 || (STRIDE == 2 && REGISTER_BYTES == 64);
+    const bool in_vectors = STRIDE == 1 || (STRIDE == 2 && REGISTER_BYTES >= 32);
     for (int at = 0; at < count * SIZE; at += REGISTER_BYTES) {
         register_u32 some = {0};
         const i64 low = STRIDE * (first - at), high = STRIDE * (end - SIZE - at) + SIZE;

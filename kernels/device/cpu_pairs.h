@@ -43,18 +43,24 @@ INLINE bool is_tiny(halves smallest) {
  */
 SHARED bool pair_along(pair *restrict to, i64 to_pitch, const bf16 *restrict from, i64 from_pitch, int rows,
                        int depth) {
-    halves smallest[2] = {~(halves){0}, ~(halves){0}};
-    for (int row = 0; row < rows; row += 2) {
-        const i64 both[2] = {row, least(row + 1, rows - 1)};
-        for (int k = 0; k < depth; k += HALVES) {
-            UNROLLED (i, 2) {
-                const halves x = load_halves(&from[both[i] * from_pitch + k], depth - k);
-                smallest[i] = keep_smaller(smallest[i], x);
-                if (to) *(register_pair *)&to[both[i] * to_pitch + k / 2] = (register_pair)x;
-            }
+    enum { ABREAST = 4 };
+    if (!to && from_pitch == depth) depth *= rows, rows = 1;
+    halves smallest[ABREAST];
+    UNROLLED (i, ABREAST) smallest[i] = ~(halves){0};
+    for (int row = 0; row < rows; row++, from += from_pitch) {
+        int k = 0;
+        for (; !to && k + ABREAST * HALVES <= depth; k += ABREAST * HALVES)
+            UNROLLED (i, ABREAST)
+                smallest[i] = keep_smaller(smallest[i], load_halves(&from[k + i * HALVES], HALVES));
+        for (; k < depth; k += HALVES) {
+            const halves x = load_halves(&from[k], depth - k);
+            smallest[0] = keep_smaller(smallest[0], x);
+            if (to) *(register_pair *)&to[row * to_pitch + k / 2] = (register_pair)x;
         }
     }
-    return is_tiny(smallest[0]) | is_tiny(smallest[1]);
+    bool tiny = 0;
+    UNROLLED (i, ABREAST) tiny |= is_tiny(smallest[i]);
+    return tiny;
 }
 
 /* Interleaves each two rows of from[depth][columns]. */

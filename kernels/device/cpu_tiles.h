@@ -75,7 +75,8 @@ INLINE register_u32 first_words(int count) {
         four_##T x[4];                                                                                       \
         UNROLLED (j, 4) {                                                                                    \
             four_##T parts[(WIDTH_OF(T) + 3) / 4] = {0};                                                     \
-            memcpy(parts, &sums[j], REGISTER_BYTES);                                                         \
+            const register_##T sum = sums[j]; /* or the caller's sums may be kept in memory */               \
+            memcpy(parts, &sum, REGISTER_BYTES);                                                             \
             x[j] = parts[0];                                                                                 \
             UNROLLED (part, WIDTH_OF(T) / 4 - 1) x[j] += parts[part + 1];                                    \
         }                                                                                                    \
@@ -238,7 +239,7 @@ INLINE register_u32 first_words(int count) {
     }                                                                                                        \
     DOT_PRODUCT(T, B, 1) DOT_PRODUCT(T, B, 2) DOT_PRODUCT(T, B, 3) DOT_PRODUCT(T, B, 4)
 
-#define DOTS_THAT_FIT(HEIGHT) (REGISTERS > 16 || HEIGHT < 4 ? HEIGHT : 3)
+#define DOTS_THAT_FIT(HEIGHT) (HEIGHT < REGISTERS / 8 ? HEIGHT : REGISTERS / 8)
 #define DOT_PRODUCT(T, B, HEIGHT)                                                                            \
     SHARED void dots_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                              \
         dots_##B(0, DOTS_THAT_FIT(HEIGHT), PRODUCT_ARGUMENTS);                                               \
