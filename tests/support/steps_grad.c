@@ -1,6 +1,7 @@
 /* A random step that differentiates. A gradient is a value like any other, so it may be differentiated too.
  */
 #include "graph/build.h"
+#include "graph/offer.h"
 #include "tests/support/steps.h"
 #include "tests/support/terms.h"
 
@@ -32,7 +33,9 @@ static void remake_with_exact_sums(generator *g, int32_t first) {
         for (int i = 0; i < model.operand_count; i++)
             model.operands[i] =
                 is_sum(node) ? summand(g, remade(node->operands[i])) : remade(node->operands[i]);
-        wf_node *made = wf_node_intern(g->graph, &model);
+        /* With other terms in its sums, the value is no longer the convolution that was offered. */
+        bool untrue = node->op == WF_OP_OFFER && wf_job_convolves(&node->as.job);
+        wf_node *made = untrue ? model.operands[0] : wf_node_intern(g->graph, &model);
         if (is_sum(node)) made = settled(made);
         *wf_note(node, "remade") = made;
     }
