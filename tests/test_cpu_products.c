@@ -78,6 +78,20 @@ CPU_TEST(computed_operands_and_other_types) {
     CHECK_PRODUCTS(WF_I32, false, cases);
 }
 
+/* Lanes run past the end of such rows, where the epilogue must neither load, check an index nor store. */
+CPU_TEST(short_rows_of_halves) {
+    trial *t = trial_new_large(0);
+    for (int i = 0; i < 3; i++) {
+        wf_dtype dtype = i ? WF_BF16 : WF_F16;
+        int64_t n = i < 2 ? 11 : 41;
+        wf_node *y = wf_matmul(matrices(t, dtype, false, 1, 43, 5), matrices(t, dtype, false, 1, 5, n));
+        wf_node *places = wf_cast(wf_abs(y), WF_I64), *table = trial_input(t, dtype, WHOLE(-2, 2), DIMS(21));
+        y = wf_add(wf_take(table, places, 0), trial_input(t, dtype, WHOLE(-2, 2), DIMS(43, n)));
+        trial_output(t, y, EXACT, "case %d", i);
+    }
+    trial_check(t, device);
+}
+
 /* Runs of the batch end raggedly, and rows are shorter and longer than a register. */
 CPU_TEST(small_products) {
     static const product_case cases[] = {{117, 3, 3, 3}, {7, 11, 2, 19}, {30, 9, 5, 1}};

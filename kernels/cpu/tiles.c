@@ -213,16 +213,21 @@ static wf_index open_cut_strips(wf_emitter *emitter, wf_span span) {
     return first;
 }
 
-static sweep open_sweep(wf_routine *routine, wf_tile tile) {
+/* With `in_lines`, the tile has whole rows, and lanes go on to the end of a line under a guard. */
+static sweep open_sweep(wf_routine *routine, wf_tile tile, bool in_lines) {
     wf_indices *pool = routine->pool;
     const wf_part *part = routine->part;
-    sweep sweep = {wf_emitter_new(routine, lanes_along(part, tile.columns), 1), .indent = routine->indent};
+    int64_t lanes = lanes_along(part, tile.columns), line = wf_line_length(part);
+    sweep sweep = {wf_emitter_new(routine, (int32_t)(in_lines ? wf_round_up(lanes, line) : lanes), 1),
+                   .indent = routine->indent};
     wf_emitter *emitter = sweep.emitter;
     int64_t together = rows_together(part, tile.rows);
     wf_index row = open_steps(routine, "row", tile.rows, together);
     if (cuts_runs(part, tile.columns))
         sweep.code = wf_arena_copy(pool->arena, part->code.items, part->code.count * sizeof *sweep.code);
-    wf_index first = (sweep.code ? open_cut_strips : open_equal_strips)(emitter, tile.columns);
+    wf_index first = in_lines ? wf_index_constant(pool, 0)
+                              : (sweep.code ? open_cut_strips : open_equal_strips)(emitter, tile.columns);
+    if (in_lines) wf_bind(emitter, tile.columns.variable, emitter->lane);
     if (together > 1) {
         const char *tap = wf_fresh_name(routine, "tap");
         wf_open(routine, "UNROLLED(%s, %" PRId64 ")", tap, together);
@@ -245,7 +250,7 @@ static void close_sweep(const sweep *sweep) {
 
 /* True if that left zeros in the rest of each row's last register. */
 static bool fill(wf_routine *routine, wf_value value, wf_tile tile) {
-    sweep sweep = open_sweep(routine, tile);
+    sweep sweep = open_sweep(routine, tile, false);
     bool loaded = wf_cpu_load_into(sweep.emitter, value, tile.dtype, sweep.start);
     if (!loaded) {
         wf_emit(sweep.emitter, &value, 1);
@@ -414,11 +419,19 @@ void wf_print_dot_products(wf_routine *routine, wf_tile c, wf_tile a, wf_tile b,
     print_product(routine, "dots", block_height(c.rows.size, heights, WF_COUNT(heights)), c, a, b, adds);
 }
 
+/* On a short row of a half type, a loop's scalar tail, and a vector's wait for what that stores, would take
+ * longer than all the rest. f16 is narrowed by half lines, which a longer row would wait for likewise. */
+static bool is_best_in_lines(const wf_part *part, wf_span row) {
+    int64_t line = wf_line_length(part), lanes = lanes_along(part, row);
+    int64_t longest = part->anchor->dtype == WF_BF16 ? 4 * line : part->anchor->dtype == WF_F16 ? line : 0;
+    return lanes == extent_of(row.variable) && lanes > 2 && lanes < longest && lanes % line;
+}
+
 void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     const wf_part *part = routine->part;
     wf_arena *arena = routine->pool->arena;
     wf_dtype dtype = part->anchor->dtype;
-    sweep sweep = open_sweep(routine, sums);
+    sweep sweep = open_sweep(routine, sums, is_best_in_lines(part, sums.columns));
     const char *row = wf_fresh_name(routine, "sums");
     wf_line(routine, "const %s *%s = %s;", wf_dtype_name(sums.dtype), row, sweep.start);
     const char *entry = wf_phrase(routine, "%s[%s]", row, wf_code(sweep.emitter, sweep.emitter->lane));
