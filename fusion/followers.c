@@ -85,6 +85,7 @@ typedef struct mover {
     wf_indices *pool;
     wf_part *product;
     wf_index point;  /* the map's, in the product's variables */
+    wf_index inside; /* that the product's column is one of the map's */
     wf_value *moved; /* by the map's value */
 } mover;
 
@@ -96,9 +97,11 @@ static wf_index moved_leaf(const wf_atom *leaf, void *context) {
                           self->product->code.items[value].marks);
 }
 
-static wf_value move_instruction(mover *self, wf_instruction instruction, wf_index inside) {
+/* Other columns' threads may repeat what all the map's points share. A lone point shares nothing: what it
+ * reads may come from the product, or be overwritten. */
+static wf_value move_instruction(mover *self, wf_instruction instruction) {
     wf_part *product = self->product;
-    bool guarded = instruction.guard && (instruction.marks || instruction.kind == WF_IR_STORE);
+    bool shared = self->point->count && !instruction.marks && instruction.kind != WF_IR_STORE;
     instruction.marks = 0;
     for (int i = 0; i < instruction.operand_count; i++) {
         instruction.operands[i] = self->moved[instruction.operands[i]];
@@ -108,7 +111,8 @@ static wf_value move_instruction(mover *self, wf_instruction instruction, wf_ind
         instruction.index = wf_index_replace(self->pool, instruction.index, moved_leaf, self);
     if (instruction.guard)
         instruction.guard = wf_index_replace(self->pool, instruction.guard, moved_leaf, self);
-    if (guarded) instruction.guard = wf_index_and(self->pool, instruction.guard, inside);
+    if (instruction.guard && !shared)
+        instruction.guard = wf_index_and(self->pool, instruction.guard, self->inside);
     instruction.marks |= (instruction.index ? instruction.index->is.marks : 0) |
                          (instruction.guard ? instruction.guard->is.marks : 0);
     if (instruction.kind == WF_IR_STORE) {
@@ -121,15 +125,14 @@ static wf_value move_instruction(mover *self, wf_instruction instruction, wf_ind
 
 static void absorb(wf_indices *pool, const wf_part *map, const following *found) {
     wf_part *product = found->product;
-    wf_index i = wf_index_affine(pool, product->result.at[2], 1, -found->first),
-             inside = wf_index_inside(pool, i, found->width);
+    wf_index i = wf_index_affine(pool, product->result.at[2], 1, -found->first);
     mover self = {
         pool, product,
         wf_index_scale_add(pool, row_of(pool, product), found->width, wf_index_mod(pool, i, found->width)),
-        WF_NEW(pool->arena, wf_value, map->code.count)};
+        wf_index_inside(pool, i, found->width), WF_NEW(pool->arena, wf_value, map->code.count)};
     for (wf_value value = 0; value < map->code.count; value++)
         self.moved[value] =
-            value == found->load ? found->stored : move_instruction(&self, map->code.items[value], inside);
+            value == found->load ? found->stored : move_instruction(&self, map->code.items[value]);
     WF_EACH (node, map->nodes) (void)WF_PUSH(pool->arena, product->nodes, *node);
     WF_EACH (stop, map->stops) (void)WF_PUSH(pool->arena, product->stops, *stop);
     product->bytes += map->bytes;

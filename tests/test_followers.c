@@ -60,3 +60,16 @@ KERNEL_TEST(followers, what_other_blocks_need_or_make_must_wait) {
         trial_check(t, device);
     }
 }
+
+/* The other columns, and the position once it has moved on, are out of range. */
+KERNEL_TEST(followers, a_map_of_one_point_checks_only_its_own_indices) {
+    trial *t = trial_of_one_kernel(device);
+    wf_node *weights = trial_input(t, WF_I32, WHOLE(7, 9), DIMS(2, 300)), *position = GIVEN(WF_I32, 2);
+    for (int row = 0; row < 2; row++) trial_set(t, weights, row * 300 + 5, 0);
+    wf_node *all = wf_matmul(GIVEN(WF_I32, 1, 1), weights), *table = GIVEN(WF_I32, 10, 20, 30);
+    wf_node *found = wf_add(wf_take(table, wf_slice(all, 0, 5, 6, 1), 0), wf_take(table, position, 0));
+    EXPECT_OUTPUT(t, found, 40);
+    trial_assign(t, position, wf_add(position, found), EXACT);
+    trial_output(t, all, EXACT, "all the columns");
+    trial_check(t, device);
+}
