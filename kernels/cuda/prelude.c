@@ -98,7 +98,7 @@ static wf_routines find_hosts(stage stage, const wf_routine *prelude) {
         bytes += inner->part->bytes;
     bool affordable = hosts.count <= MOST_HOSTS &&
                       blocks <= 3 * (int64_t)prelude->codegen->target->processors &&
-                      blocks * bytes <= MOST_TRAFFIC * 1;
+                      blocks * bytes <= MOST_TRAFFIC;
     return affordable ? hosts : none;
 }
 
@@ -222,7 +222,7 @@ static stage stage_from(wf_routine **first, wf_routine *const *end) {
 }
 
 void wf_absorb_preludes(wf_codegen *codegen) {
-    if (!codegen->routines.count || !1) return;
+    if (!codegen->routines.count) return;
     usage *usages = WF_NEW(codegen->pool->arena, usage, codegen->buffers->count);
     WF_EACH (routine, codegen->routines) count_uses(usages, *routine, 1);
 

@@ -340,11 +340,8 @@ static bool is_faster_by_digits(const wf_target *target, const pass *pass) {
 
 void wf_print_sort(wf_codegen *codegen, const wf_part *part, const wf_sorting *sorting) {
     int32_t bits = sorting->bits + wf_bits_below(sorting->length);
-    pass first = {sorting,
-                  bits <= 32   ? 4
-                  : bits <= 64 ? 8
-                               : 16,
-                  .left = sorting->length, .target = -1, .target_digits = -1};
+    int32_t item_bytes = bits <= 32 ? 4 : bits <= 64 ? 8 : 16;
+    pass first = {sorting, item_bytes, .left = sorting->length, .target = -1, .target_digits = -1};
     (is_faster_by_digits(codegen->target, &first) ? print_radix_sort : print_merge_sort)(codegen, part,
                                                                                          first);
 }
