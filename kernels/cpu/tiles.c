@@ -13,6 +13,7 @@ extern const char wf_source_cpu_tiles_h[];
 
 enum {
     PAGE_BYTES = 4096,
+    CACHED_BYTES = 4 << 20,
     SHORTEST_RUN = 4,
     WIDEST_WINDOW = 7,
     TALLEST_BLOCK = 6,
@@ -305,9 +306,11 @@ static bool has_whole_lines(const wf_part *part, wf_span span) {
     return comes_in_multiples(span, wf_line_length(part));
 }
 
-/* Whether a column of lines fits the nearest cache, whose sets repeat every page, and few pages. */
+/* Whether a column of lines is read as fast where it lies as from a copy. Either it fits the nearest cache,
+ * whose sets repeat every page, or its rows share pages, in a matrix that is likely to be in some cache. */
 static bool is_compact(wf_tile tile) {
     int64_t pitch = imaxabs(tile.row_stride) * wf_dtype_size(tile.dtype);
+    if (pitch < PAGE_BYTES && extent_of(tile.rows.variable) * pitch <= CACHED_BYTES) return true;
     return tile.rows.size * wf_gcd(pitch, PAGE_BYTES) <= 4 * PAGE_BYTES &&
            tile.rows.size * pitch <= 32 * PAGE_BYTES;
 }
@@ -337,7 +340,7 @@ wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span
         if (straight && readable && (!narrow || use == WF_TILE_STREAM)) return tile;
         if (straight)
             tile = copy(routine, tile);
-        else if (narrow || use == WF_TILE_ELEMENTS)
+        else if (narrow || (use == WF_TILE_ELEMENTS && !is_compact(wf_transposed(tile))))
             tile = wf_transposed(copy(routine, wf_transposed(tile)));
     } else {
         tile = evaluate(routine, value, wf_sum_dtype(part), rows, columns);
