@@ -15,6 +15,8 @@ enum {
     PAGE_BYTES = 4096,
     CACHED_BYTES = 4 << 20,
     SHORTEST_RUN = 4,
+    ROWS_AHEAD = 4,
+    UNCACHED_RESULTS = 1 << 18,
     WIDEST_WINDOW = 7,
     TALLEST_BLOCK = 6,
     EMITTER_ELEMENTS = 4096, /* tiles take most of the stack */
@@ -430,11 +432,30 @@ static bool is_best_in_lines(const wf_part *part, wf_span row) {
     return lanes == extent_of(row.variable) && lanes > 2 && lanes < longest && lanes % line;
 }
 
+/* A processor does not foresee the jump from one of a tile's rows to the next. */
+static void prefetch_later_row(wf_emitter *emitter, wf_tile tile) {
+    const wf_part *part = emitter->part;
+    wf_indices *pool = emitter->routine->pool;
+    wf_index row = tile.rows.variable;
+    if (wf_shape_count(&part->result.shape) < UNCACHED_RESULTS || tile.rows.size <= ROWS_AHEAD ||
+        tile.columns.size == extent_of(tile.columns.variable))
+        return;
+    uint64_t both = row->is.marks | tile.columns.variable->is.marks;
+    for (wf_value value = 0; value < part->code.count; value++) {
+        const wf_instruction *access = &part->code.items[value];
+        if (wf_touches_memory(access) && (access->marks & both) == both)
+            wf_cpu_prefetch(
+                emitter, value,
+                wf_index_substitute(pool, access->index, row, wf_index_affine(pool, row, 1, ROWS_AHEAD)));
+    }
+}
+
 void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     const wf_part *part = routine->part;
     wf_arena *arena = routine->pool->arena;
     wf_dtype dtype = part->anchor->dtype;
     sweep sweep = open_sweep(routine, sums, is_best_in_lines(part, sums.columns));
+    prefetch_later_row(sweep.emitter, sums);
     const char *row = wf_fresh_name(routine, "sums");
     wf_line(routine, "const %s *%s = %s;", wf_dtype_name(sums.dtype), row, sweep.start);
     const char *entry = wf_phrase(routine, "%s[%s]", row, wf_code(sweep.emitter, sweep.emitter->lane));
