@@ -198,6 +198,12 @@ static wf_value lower_elementwise(lowering *lowering, const wf_node *node, const
         pending |= instruction.operands[i] == PENDING;
     }
     if (pending) return PENDING;
+    /* Views may part a widening from the narrowing that undoes it, and a CPU pays for both. */
+    const wf_instruction *code = lowering->part->code.items, *first = &code[instruction.operands[0]];
+    if (lowering->grouping->target->dialect == WF_DIALECT_C && node->op == WF_OP_CAST &&
+        wf_is_half(node->dtype) && first->kind == WF_IR_COMPUTE && first->op == WF_OP_CAST &&
+        first->dtype == WF_F32 && code[first->operands[0]].dtype == node->dtype)
+        return first->operands[0];
     if (wf_is_copy(node)) return instruction.operands[0];
     return (lowering->grouping->nodes[node->id].adds_bias ? add_bias : append)(lowering, instruction);
 }

@@ -84,3 +84,10 @@ CPU_TEST(short_rows) {
     trial_output(t, wf_pad(x, 2, (int64_t[]){1, 2}, (int64_t[]){2, 1}, WEAK(7)), EXACT, "padded");
     trial_check(t, device);
 }
+
+CPU_TEST(short_broadcast_rows) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input_in(t, PADDED_ROWS, WF_I32, ANY_VALUES, DIMS(20001, 7));
+    trial_output(t, wf_add(x, trial_input(t, WF_I32, ANY_VALUES, DIMS(7))), EXACT, "sum");
+    trial_check(t, device);
+}

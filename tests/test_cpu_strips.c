@@ -87,7 +87,7 @@ CPU_TEST(values_kept_between_passes) {
 }
 
 CPU_TEST(tiles_of_each_size) {
-    static const int64_t sizes[][2] = {{16, 33}, {19, 70}, {33, 64}, {70, 131}};
+    static const int64_t sizes[][2] = {{16, 33}, {19, 70}, {33, 64}, {70, 131}, {64, 37}};
     static const wf_dtype types[] = {WF_U8, WF_F16, WF_BF16, WF_F64};
     trial *t = trial_new_large(0);
     for (int i = 0; i < WF_COUNT(sizes); i++)
@@ -117,5 +117,37 @@ CPU_TEST(extremes_with_either_nan) {
         trial_output(t, wf_max(x, AXES(1), false), EXACT, "maxima");
         trial_output(t, wf_min(wf_neg(x), AXES(1), false), EXACT, "minima");
     }
+    trial_check(t, device);
+}
+
+/* In f32 the roundings of so many factors near 1 would add up to thousands of ulps. */
+CPU_TEST(long_products_do_not_drift) {
+    trial *t = trial_new_large(0);
+    wf_node *steps = trial_input(t, WF_F32, WHOLE(-800, 800), DIMS(1000003));
+    trial_output(t, wf_prod(wf_add(wf_mul(steps, WEAK(0x1p-24)), WEAK(1)), AXES(0), false), ULPS(100),
+                 "product");
+    trial_check(t, device);
+}
+
+CPU_TEST(quotients_of_any_integers) {
+    trial *t = trial_new_large(0);
+    wf_node *a = trial_input(t, WF_I32, ANY_VALUES, DIMS(1031));
+    wf_node *divisors[] = {trial_input(t, WF_I32, ANY_VALUES, DIMS(1031)),
+                           trial_input(t, WF_I32, WHOLE(-2, 2), DIMS(1031))};
+    for (int i = 0; i < 64; i++) trial_set(t, a, i, INT32_MIN);
+    for (int i = 0; i < WF_COUNT(divisors); i++) {
+        trial_output(t, wf_floor_div(a, divisors[i]), EXACT, "floor_div");
+        trial_output(t, wf_trunc_div(a, divisors[i]), EXACT, "trunc_div");
+        trial_output(t, wf_mod(a, divisors[i]), EXACT, "mod");
+        trial_output(t, wf_fmod(a, divisors[i]), EXACT, "fmod");
+    }
+    trial_check(t, device);
+}
+
+CPU_TEST(gathers_within_prefetched_rows) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input(t, WF_F32, WHOLE(-9, 9), DIMS(2003, 131));
+    trial_output(t, wf_take_along_axis(x, trial_input(t, WF_I32, WHOLE(-131, 130), DIMS(2003, 133)), 1),
+                 EXACT, "gathered");
     trial_check(t, device);
 }

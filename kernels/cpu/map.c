@@ -10,7 +10,7 @@
 #include "kernels/schedule.h"
 
 enum { STRIP = 512, SHORT_STRIP = 64, UNCACHED_POINTS = 1 << 18 };
-enum { TILE = 64, LOWEST_STAGED_TILE = 16, MOST_STAGED_LOADS = 4 };
+enum { TILE = 64, LOWEST_STAGED_TILE = 16, MOST_STAGED_LOADS = 4, CROWDING_BYTES = 512 };
 
 /* Math functions keep a long strip away from memory until the processor stops fetching ahead. Half types need
  * less memory, and longer loops for their conversions. */
@@ -19,6 +19,28 @@ static int64_t strip_length(const wf_part *part) {
     WF_EACH (instruction, part->code)
         if (wf_is_half(instruction->dtype)) return STRIP / 2;
     return SHORT_STRIP;
+}
+
+/* A gather within each row would wait for its lines one after another, so each strip fetches as much of a
+ * later row. */
+static void prefetch_gathered_rows(wf_emitter *emitter, wf_index outer, wf_index inner) {
+    wf_indices *pool = emitter->routine->pool;
+    const wf_part *part = emitter->part;
+    for (wf_value value = 0; value < part->code.count; value++) {
+        const wf_instruction *load = &part->code.items[value];
+        if (load->kind != WF_IR_LOAD || !load->index->is.has_value || !wf_stride_along(load->index, outer))
+            continue;
+        for (const wf_term *term = load->index->terms; term < load->index->terms + load->index->count;
+             term++) {
+            const wf_atom *position = term->atom;
+            if (position->kind != WF_ATOM_VALUE || term->coefficient != 1 ||
+                position->is.high > inner->is.high)
+                continue;
+            wf_index row = wf_index_scale_add(pool, wf_index_of_atom(pool, position), -1, load->index);
+            int64_t ahead = wf_stride_along(row, outer) * wf_div_up(STRIP, inner->is.high + 1);
+            wf_cpu_prefetch(emitter, value, wf_index_affine(pool, wf_index_add(pool, row, inner), 1, ahead));
+        }
+    }
 }
 
 static void print_strips(wf_codegen *codegen, wf_part *part) {
@@ -36,6 +58,7 @@ static void print_strips(wf_codegen *codegen, wf_part *part) {
     wf_emitter *emitter = wf_emitter_new(routine, lanes, 1);
     wf_cpu_bind(emitter, outer, wf_index_div(pool, unit, strips));
     wf_cpu_bind(emitter, inner, wf_cpu_strip(emitter, wf_index_mod(pool, unit, strips), run));
+    if (part->points >= UNCACHED_POINTS) prefetch_gathered_rows(emitter, outer, inner);
     wf_emit_stores(emitter, part->stores.items, part->stores.count, wf_index_constant(pool, 1));
     wf_close(routine);
 }
@@ -76,6 +99,13 @@ static bool runs_down(const wf_instruction *load, wf_index x, wf_index y) {
            imaxabs(wf_stride_along(load->index, x)) > 1;
 }
 
+/* Plain loads are quicker, unless their elements are narrow, or their lines crowd into a few sets of the
+ * cache. */
+static bool needs_staging(const wf_instruction *load, wf_index x) {
+    int64_t size = wf_dtype_size(load->dtype);
+    return size < 4 || wf_stride_along(load->index, x) * size % CROWDING_BYTES == 0;
+}
+
 static void print_tiles(wf_codegen *codegen, wf_part *part, const wf_crossing *crossing) {
     wf_indices *pool = codegen->pool;
     wf_index x, y, outer, unit;
@@ -94,7 +124,8 @@ static void print_tiles(wf_codegen *codegen, wf_part *part, const wf_crossing *c
     wf_index band = wf_index_mod(pool, wf_index_div(pool, unit, across), down);
     for (wf_value value = 0, room = staged ? MOST_STAGED_LOADS : 0; value < part->code.count && room;
          value++) {
-        if (!runs_down(&part->code.items[value], x, y)) continue;
+        if (!runs_down(&part->code.items[value], x, y) || !needs_staging(&part->code.items[value], x))
+            continue;
         stage_load(emitter, value, x, y, band, (int32_t)height);
         room--;
     }

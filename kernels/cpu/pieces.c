@@ -14,6 +14,8 @@ enum {
     SHORTEST_PIECE = 32,
     MOST_CUTS = 64,
     MOST_UNROLLED = 4,
+    MOST_UNROLLED_IF_LITTLE = 7, /* from 8 on, a row is a strip */
+    LITTLE_CODE = 16,
     MOST_GROWTH = 400, /* in instructions */
 };
 
@@ -158,8 +160,9 @@ static void note_joint(const wf_joint *joint, void *context) {
 /* The finest digit is unrolled first. */
 static void note_division(const wf_atom *atom, void *context) {
     search *search = context;
-    if ((atom->kind != WF_ATOM_DIV && atom->kind != WF_ATOM_MOD) || atom->by > MOST_UNROLLED ||
-        atom->of->count != 1 || imaxabs(atom->of->terms[0].coefficient) != 1)
+    int64_t most = search->part->code.count <= LITTLE_CODE ? MOST_UNROLLED_IF_LITTLE : MOST_UNROLLED;
+    if ((atom->kind != WF_ATOM_DIV && atom->kind != WF_ATOM_MOD) || atom->by > most || atom->of->count != 1 ||
+        imaxabs(atom->of->terms[0].coefficient) != 1)
         return;
     wf_digit digit = wf_digit_of(atom->of->terms[0].atom, search->part);
     if (digit.extent && (search->in_condition || digit.stride == 1) &&

@@ -1,6 +1,7 @@
 /* Reductions on a CPU. Lanes run along a row, which stays in arrays between dependent reductions if it is
  * short; or across neighbouring rows, when those are neighbours in memory or a row is too short for lanes.
- * Totals of all but the shortest f32 sums are kept in f64, so that they do not drift however long the row. */
+ * Totals of all but the shortest f32 sums and products are kept in f64, so that they do not drift however
+ * long the row. */
 #include <inttypes.h>
 
 #include "base/integer.h"
@@ -43,7 +44,9 @@ typedef struct printer {
 static wf_dtype total_dtype(const wf_part *part, const wf_instruction *reduction) {
     if (reduction->dtype == WF_BOOL) return WF_U8; /* compilers do not vectorise over bool */
     bool is_long = part->fold.columns > LONGEST_PLAIN_SUM || reduction->marks & WF_MARK_COLUMN;
-    return reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 && is_long ? WF_F64 : reduction->dtype;
+    return (reduction->op == WF_OP_ADD || reduction->op == WF_OP_MUL) && reduction->dtype == WF_F32 && is_long
+               ? WF_F64
+               : reduction->dtype;
 }
 
 static void bind_strip(const printer *printer, wf_index strip) {
@@ -80,8 +83,10 @@ static void print_accumulation(wf_emitter *emitter, const wf_instruction *reduct
                                bool folds) {
     wf_routine *routine = emitter->routine;
     const char *value = emitter->names[reduction->operands[0]], *loop = wf_loops(emitter, WF_BY_LANE);
+    bool drifts = reduction->op == WF_OP_MUL && reduction->dtype == WF_F32 &&
+                  routine->part->fold.columns > LONGEST_HELD_ROW;
     if (folds && wf_is_float(reduction->dtype)) {
-        value = wf_phrase(routine, "fold_%s_%s(%s, %s)", wf_ops[reduction->op].name,
+        value = wf_phrase(routine, "fold_%s%s_%s(%s, %s)", drifts ? "long_" : "", wf_ops[reduction->op].name,
                           wf_register_type(reduction->dtype),
                           wf_cpu_array_of(emitter, reduction->operands[0]), emitter->lane_count);
         loop = "";
@@ -323,7 +328,8 @@ void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {
             row_run = wf_part_run_length(part, part->row);
     printer printer = {.along = wf_rows_run_along_memory(part)
                                     ? column_run >= 2 * SHORTEST_RUN || column_run >= row_run
-                                    : row_run < SHORTEST_RUN && column_run > row_run};
+                                    : (row_run < SHORTEST_RUN || wf_cpu_stalls_calls(part, row_run)) &&
+                                          column_run > row_run};
     /* A small window is too few lanes, however short the runs across windows are. */
     if (column_run < SHORTEST_RUN && fold->columns <= LONGEST_PLAIN_SUM && fold->columns > column_run &&
         fold->rows > fold->columns)

@@ -14,18 +14,22 @@ int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted) {
     return (int32_t)wf_least(wanted, most);
 }
 
-/* A batch that follows a loop's scalar tail waits for its stores. That is the lesser evil only if the runs
- * keep some access contiguous. */
-static bool stalls_on_tails(const wf_part *part, wf_index variable) {
-    bool batches = wf_cpu_has_calls(part);
+bool wf_cpu_stalls_calls(const wf_part *part, int64_t lanes) {
+    return lanes < SHORTEST_RAGGED_RUN && lanes % (WF_LINE_BYTES / 4) && wf_cpu_has_calls(part);
+}
+
+/* A conversion, too, waits for the stores of a scalar tail. That is the lesser evil only if the runs keep
+ * some access contiguous. */
+static bool stalls_conversions(const wf_part *part, wf_index variable, int64_t run) {
+    bool converts = false;
     WF_EACH (access, part->code) {
         if (!wf_touches_memory(access)) continue;
         if (imaxabs(wf_stride_along(access->index, variable)) == 1 &&
             wf_run_length(access->index, variable) <= variable->is.high)
             return false;
-        batches |= wf_is_half(access->dtype);
+        converts |= wf_is_half(access->dtype);
     }
-    return batches;
+    return converts && run % SHORTEST_RUN;
 }
 
 int64_t wf_cpu_run_length(const wf_part *part, wf_index variable) {
@@ -34,7 +38,8 @@ int64_t wf_cpu_run_length(const wf_part *part, wf_index variable) {
     WF_EACH (access, part->code)
         if (wf_touches_memory(access) && access->dtype == WF_BOOL && access->marks & variable->is.marks)
             shortest = SHORTEST_RUN_OF_BYTES;
-    if (run % SHORTEST_RUN && stalls_on_tails(part, variable)) shortest = SHORTEST_RAGGED_RUN;
+    if (wf_cpu_stalls_calls(part, run) || stalls_conversions(part, variable, run))
+        shortest = SHORTEST_RAGGED_RUN;
     return run < shortest ? variable->is.high + 1 : run;
 }
 

@@ -14,6 +14,10 @@ int32_t wf_cpu_lanes(const wf_part *part, int64_t wanted);
  * a division in each lane costs less than such short loops. */
 int64_t wf_cpu_run_length(const wf_part *part, wf_index variable);
 
+/* Whether so short a strip would have a math function load a register that several stores have just filled,
+ * and wait. */
+bool wf_cpu_stalls_calls(const wf_part *part, int64_t lanes);
+
 /* Starts a routine over so many units of work, each of so many operations, and opens the loop over a
  * block's units. Gives the unit's number. */
 wf_routine *wf_cpu_start(wf_codegen *codegen, const wf_part *part, const char *name, int64_t units,

@@ -299,3 +299,22 @@ SCAN_BY(mul, *, 1)
     INLINE T fold_min_##T(const T *x, int count) { return fold_extreme_##T(x, count, 0); }
 FOLDS_OF(f32, u32, i32, 0x7fffff)
 FOLDS_OF(f64, u64, i64, 0xfffffffffffff)
+
+/* Factors near 1 round the same way more often than not, so a long product of f32 is taken in f64. */
+SHARED f64 fold_long_mul_f32(const f32 *x, int count) {
+    enum { WIDTH = WIDTH_OF(f64) };
+    register_f64 partial[8];
+    UNROLLED (i, 8) partial[i] = 1 + (register_f64){0};
+    int at = 0;
+    for (; at + 8 * WIDTH <= count; at += 8 * WIDTH)
+        UNROLLED (i, 8) {
+            register_f64 wide;
+#ifdef __AVX2__
+            __asm__("vcvtps2pd %1, %0" : "=v"(wide) : "m"(*(const f32(*)[WIDTH]) & x[at + i * WIDTH]));
+#else
+            UNROLLED (j, WIDTH) wide[j] = x[at + i * WIDTH + j];
+#endif
+            partial[i] *= wide;
+        }
+    return inline_fold_mul_f64((const f64 *)partial, 8 * WIDTH) * inline_fold_mul_f32(&x[at], count - at);
+}

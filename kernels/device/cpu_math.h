@@ -216,6 +216,25 @@ EXPONENTIALS_OF(f64, , u64, i64, 52, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, 746
 REMAINDERS_OF(f32, f, 0x1p23f)
 REMAINDERS_OF(f64, , 0x1p52)
 
+/* No processor divides vectors of integers, but an f64 quotient of two that are this short has the right
+ * whole part. A compiler does better with a constant divisor. */
+#define SHORT_DIVISION(T, name, remainder, ROUND)                                                            \
+    INLINE T quick_##name##_##T(T a, T b) {                                                                  \
+        if (__builtin_constant_p(b)) return name##_##T(a, b);                                                \
+        const i32 negates = -(b == -1), is_zero = -(b == 0), divisor = (b ^ negates) - negates - is_zero;    \
+        return (T)((((u32)(i32)ROUND((f64)a / divisor) ^ negates) - negates) & ~is_zero);                    \
+    }                                                                                                        \
+    INLINE T quick_##remainder##_##T(T a, T b) {                                                             \
+        if (__builtin_constant_p(b)) return remainder##_##T(a, b);                                           \
+        return (T)(((u32)a - (u32)quick_##name##_##T(a, b) * (u32)b) & -(u32)(b != 0));                      \
+    }
+SHORT_DIVISION(i32, trunc_div, fmod, )
+SHORT_DIVISION(i32, floor_div, mod, floor)
+#define trunc_div_i32 quick_trunc_div_i32
+#define floor_div_i32 quick_floor_div_i32
+#define fmod_i32 quick_fmod_i32
+#define mod_i32 quick_mod_i32
+
 /* gcc moves the work round a `?:` into its branches, and may then fail to vectorise the loop. */
 #define CHOICE_OF(T, U)                                                                                      \
     INLINE T choose_##T(bool first, T a, T b) {                                                              \
