@@ -109,13 +109,15 @@ CPU_TEST(tails_of_conversions) {
 
 CPU_TEST(extremes_with_either_nan) {
     trial *t = trial_new_large(0);
-    for (wf_dtype dtype = WF_F32; dtype <= WF_F64; dtype++) {
+    for (wf_dtype dtype = WF_F16; dtype <= WF_F64; dtype++) {
         wf_node *x = trial_input(t, dtype, WHOLE(-9, -1), DIMS(6, 67));
         static const double odd_ones[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0};
         for (int row = 0; row < WF_COUNT(odd_ones); row++)
             trial_set(t, x, row * 67 + row * 16, odd_ones[row]);
         trial_output(t, wf_max(x, AXES(1), false), EXACT, "maxima");
         trial_output(t, wf_min(wf_neg(x), AXES(1), false), EXACT, "minima");
+        trial_output(t, wf_min(trial_input(t, dtype, ANY_VALUES, DIMS(40, 17)), AXES(1), false), EXACT,
+                     "any minima");
     }
     trial_check(t, device);
 }

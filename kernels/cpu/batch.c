@@ -149,6 +149,15 @@ static const char *in_memory(wf_emitter *emitter, wf_value access) {
     return wf_phrase(emitter->routine, "&%s", wf_spell_element(emitter, access, run.base));
 }
 
+const char *wf_cpu_lanes_in_memory(wf_emitter *emitter, wf_value value) {
+    const wf_instruction *load = instruction_of(emitter, value);
+    if (load->kind != WF_IR_LOAD || emitter->values[value].state != WF_ABSENT || load->index->is.has_value ||
+        load->guard->is.has_value)
+        return NULL;
+    wf_bind_indices(emitter, value, NULL);
+    return in_memory(emitter, value);
+}
+
 void wf_cpu_prefetch(wf_emitter *emitter, wf_value access, wf_index index) {
     wf_run run;
     if (!index->is.has_value && is_straight(emitter, wf_bound_index(emitter, index), &run) && run.stride == 1)

@@ -17,6 +17,9 @@ bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value);
 
 void wf_cpu_print_batch(wf_emitter *emitter, wf_value value);
 
+/* A pointer to the lanes of a load that has not been printed, if they are neighbours in memory; else NULL. */
+const char *wf_cpu_lanes_in_memory(wf_emitter *emitter, wf_value value);
+
 /* Has the cache fetch the lanes of an access as they will be at `index`, which is in the part's terms and
  * need not be valid. Does nothing unless they are neighbours. */
 void wf_cpu_prefetch(wf_emitter *emitter, wf_value access, wf_index index);

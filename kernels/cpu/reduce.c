@@ -100,6 +100,19 @@ static void print_accumulation(wf_emitter *emitter, const wf_instruction *reduct
             wf_spell_combine(routine->pool->arena, op, total_dtype(routine->part, reduction), total, value));
 }
 
+/* Only extremes are taken in a half type, and they need no widening. False, with nothing printed, unless the
+ * operand lies in memory. */
+static bool print_extreme_of_halves(wf_emitter *emitter, const wf_instruction *reduction, const char *total) {
+    wf_routine *routine = emitter->routine;
+    const char *halves =
+        wf_is_half(reduction->dtype) ? wf_cpu_lanes_in_memory(emitter, reduction->operands[0]) : NULL;
+    if (!halves) return false;
+    const char *op = wf_ops[reduction->op].name;
+    wf_line(routine, "%s = %s_f32(%s, fold_%s_%s(%s, %s));", total, op, total, op,
+            wf_dtype_name(reduction->dtype), halves, emitter->lane_count);
+    return true;
+}
+
 /* The entry for each lane's point, in an array that holds a row, or a strip of rows. */
 static const char *at_column(const printer *printer, const char *array) {
     wf_emitter *emitter = printer->emitter;
@@ -253,9 +266,13 @@ static void print_pass(const printer *printer, int32_t number) {
     wf_emit_invariants(emitter, part->stores.items, part->stores.count, WF_MARK_COLUMN);
     if (loops) open_pass(printer, number);
     if (printer->prefetches) print_prefetches(printer, number);
-    wf_emit(emitter, pass->roots.items, pass->roots.count);
-    for (int32_t i = 0; i < pass->reductions.count; i++)
-        print_accumulation(emitter, &part->code.items[pass->reductions.items[i]], totals[i], printer->along);
+    if (!printer->along || pass->reductions.count != 1 ||
+        !print_extreme_of_halves(emitter, &part->code.items[pass->reductions.items[0]], totals[0])) {
+        wf_emit(emitter, pass->roots.items, pass->roots.count);
+        for (int32_t i = 0; i < pass->reductions.count; i++)
+            print_accumulation(emitter, &part->code.items[pass->reductions.items[i]], totals[i],
+                               printer->along);
+    }
     if (is_last) print_cross_accumulation(printer);
     wf_emit_stores(emitter, pass->stores.items, pass->stores.count, wf_index_constant(routine->pool, 1));
     if (loops) {

@@ -278,27 +278,31 @@ SCAN_BY(mul, *, 1)
         return __builtin_constant_p(count) && count < 4 * WIDTH_OF(T) ? inline_fold_##name##_##T(x, count)   \
                                                                       : long_fold_##name##_##T(x, count);    \
     }
+FOLD_BY(f32, add, +, 0)
+FOLD_BY(f64, add, +, 0)
+FOLD_BY(f32, mul, *, 1)
+FOLD_BY(f64, mul, *, 1)
 
 /* Extremes are found among integer keys. That vectorises, and orders -0 below +0. Flipping all but the sign
  * of a negative float orders it as an integer, with NaNs beyond either infinity; counting from above the
  * lower ones wraps them to the top. */
-#define FOLDS_OF(T, U, S, NANS)                                                                              \
-    FOLD_BY(T, add, +, 0)                                                                                    \
-    FOLD_BY(T, mul, *, 1)                                                                                    \
+#define EXTREMES_OF(T, U, S, NANS, RESULT, AS_RESULT)                                                        \
     INLINE U flipped_##T(U bits) { return bits ^ (U)((S)bits >> (8 * sizeof bits - 1)) >> 1; }               \
-    SHARED T fold_extreme_##T(const T *x, int count, bool highest) {                                         \
-        const U sign = ~(~(U)0 >> 1), negation = highest ? 0 : sign;                                         \
+    SHARED RESULT fold_extreme_##T(const T *x, int count, bool highest) {                                    \
+        const U sign = (U)1 << (8 * sizeof sign - 1), negation = highest ? 0 : sign;                         \
         S best = (S)sign;                                                                                    \
         for (int i = 0; i < count; i++) {                                                                    \
-            const S key = (S)(flipped_##T(T##_as_##U(x[i]) ^ negation) - NANS);                              \
+            const S key = (S)(flipped_##T(((const any_##U *)x)[i] ^ negation) - NANS);                       \
             best = key > best ? key : best;                                                                  \
         }                                                                                                    \
-        return U##_as_##T(flipped_##T((U)best + NANS) ^ negation);                                           \
+        return AS_RESULT(flipped_##T((U)best + NANS) ^ negation);                                            \
     }                                                                                                        \
-    INLINE T fold_max_##T(const T *x, int count) { return fold_extreme_##T(x, count, 1); }                   \
-    INLINE T fold_min_##T(const T *x, int count) { return fold_extreme_##T(x, count, 0); }
-FOLDS_OF(f32, u32, i32, 0x7fffff)
-FOLDS_OF(f64, u64, i64, 0xfffffffffffff)
+    INLINE RESULT fold_max_##T(const T *x, int count) { return fold_extreme_##T(x, count, 1); }              \
+    INLINE RESULT fold_min_##T(const T *x, int count) { return fold_extreme_##T(x, count, 0); }
+EXTREMES_OF(f16, u16, i16, 0x3ff, f32, widen_f16)
+EXTREMES_OF(bf16, u16, i16, 0x7f, f32, widen_bf16)
+EXTREMES_OF(f32, u32, i32, 0x7fffff, f32, u32_as_f32)
+EXTREMES_OF(f64, u64, i64, 0xfffffffffffff, f64, u64_as_f64)
 
 /* Factors near 1 round the same way more often than not, so a long product of f32 is taken in f64. */
 SHARED f64 fold_long_mul_f32(const f32 *x, int count) {
