@@ -72,6 +72,17 @@ CPU_TEST(bf16_denormals) {
     trial_check(t, device);
 }
 
+/* Another instruction rounds results, and would flush these. */
+CPU_TEST(bf16_denormal_results) {
+    trial *t = trial_new_large(0);
+    wf_node *a = trial_input(t, WF_BF16, WHOLE(-60, 60), DIMS(20, 2));
+    wf_node *b = trial_input(t, WF_BF16, WHOLE(-60, 60), DIMS(2, 96));
+    trial_set(t, b, 57, 0x1p-133);
+    trial_set(t, b, 96 + 57, 0);
+    trial_output(t, wf_matmul(a, b), EXACT, "product");
+    trial_check(t, device);
+}
+
 CPU_TEST(computed_operands_and_other_types) {
     static const product_case cases[] = {{1, 3, 523, 35}, {1, 21, 131, 99}};
     CHECK_PRODUCTS(WF_F64, true, cases);

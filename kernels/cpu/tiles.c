@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "kernels/cpu/batch.h"
 #include "kernels/footprint.h"
+#include "kernels/memory.h"
 
 extern const char wf_source_cpu_tiles_h[];
 
@@ -450,12 +451,34 @@ static void prefetch_later_row(wf_emitter *emitter, wf_tile tile) {
     }
 }
 
+/* Prints an epilogue that only rounds to bf16, into contiguous memory. False for any other. */
+static bool print_bare_store(const sweep *sweep) {
+    wf_emitter *emitter = sweep->emitter;
+    const wf_part *part = emitter->part;
+    wf_indices *pool = emitter->routine->pool;
+    wf_value store = part->stores.items[0];
+    const wf_instruction *stored = &part->code.items[part->code.items[store].operands[0]];
+    if (part->stores.count > 1 || stored->kind != WF_IR_RESULT || stored->dtype != WF_BF16 ||
+        emitter->lanes % (2 * wf_line_length(part)) || part->code.items[store].index->is.has_value ||
+        part->code.items[store].guard->count)
+        return false;
+    wf_bind_indices(emitter, store, wf_index_constant(pool, 1));
+    wf_run run;
+    if (!wf_find_run(pool, emitter->values[store].index, emitter->values[store].guard, emitter->lane, &run) ||
+        !wf_index_is(run.whole, 1) || run.stride != 1)
+        return false;
+    wf_line(emitter->routine, "round_into_bf16(&%s, %s, %s);", wf_spell_element(emitter, store, run.base),
+            sweep->start, emitter->lane_count);
+    return true;
+}
+
 void wf_print_tile_stores(wf_routine *routine, wf_tile sums) {
     const wf_part *part = routine->part;
     wf_arena *arena = routine->pool->arena;
     wf_dtype dtype = part->anchor->dtype;
     sweep sweep = open_sweep(routine, sums, is_best_in_lines(part, sums.columns));
     prefetch_later_row(sweep.emitter, sums);
+    if (print_bare_store(&sweep)) return close_sweep(&sweep);
     const char *row = wf_fresh_name(routine, "sums");
     wf_line(routine, "const %s *%s = %s;", wf_dtype_name(sums.dtype), row, sweep.start);
     const char *entry = wf_phrase(routine, "%s[%s]", row, wf_code(sweep.emitter, sweep.emitter->lane));

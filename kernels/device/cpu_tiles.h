@@ -33,6 +33,21 @@ INLINE register_u32 first_words(int count) {
     return load_u32(mask);
 }
 
+/* The instruction for this flushes denormals, so it stops at the first. */
+INLINE void round_into_bf16(bf16 *restrict to, const f32 *restrict from, int count) {
+    int at = 0;
+#ifdef __AVX512BF16__
+    for (; at + WIDTH_OF(bf16) <= count; at += WIDTH_OF(bf16)) {
+        const register_f32 low = load_f32(&from[at]), high = load_f32(&from[at + WIDTH_OF(f32)]);
+        u16 denormal[2];
+        UNROLLED (i, 2) __asm__("vfpclassps $0x20, %1, %0" : "=k"(denormal[i]) : "v"(i ? high : low));
+        if (__builtin_expect(denormal[0] | denormal[1], 0)) break;
+        __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(*(register_bytes *)&to[at]) : "v"(low), "v"(high));
+    }
+#endif
+    EACH (i, count - at) to[at + i] = narrow_bf16(round_bf16(from[at + i]));
+}
+
 /* What tiles of T need besides their products. */
 #define TILES_OF(T)                                                                                          \
     INLINE void transpose_fours_##T(four_##T x[4]) {                                                         \
