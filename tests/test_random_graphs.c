@@ -20,9 +20,10 @@
     step_reduce, step_reduce, step_reduce_and_reuse, step_reduce_and_reuse, step_reduce_both_ways,           \
         step_normalise
 #define INDEXING                                                                                             \
-    step_take, step_take, step_scatter, step_scatter, step_slice_at, step_one_hot, step_scan, step_sort
+    step_take, step_take, step_scatter, step_scatter, step_slice_at, step_one_hot, step_scan,                \
+        step_short_scan, step_sort
 #define LAYERS step_matmul, step_matmul, step_convolve, step_convolve, step_pool, step_resize, step_attend
-#define CELLS step_matmul, step_gates, step_stencil, step_write_into
+#define CELLS step_matmul, step_project, step_gates, step_stencil, step_write_into
 #define GRADIENTS step_gradient, step_gradient, step_gradient, step_gradient
 
 /* A seed's last digit chooses its mix. */

@@ -11,13 +11,13 @@ generator_step step_elementwise, step_where, step_cast, step_draw, step_reshape,
 
 /* steps_fold.c */
 generator_step step_reduce, step_reduce_and_reuse, step_reduce_both_ways, step_normalise, step_scan,
-    step_sort;
+    step_short_scan, step_sort;
 
 /* steps_index.c */
 generator_step step_take, step_scatter, step_slice_at, step_one_hot, step_write_into;
 
 /* steps_layer.c */
-generator_step step_matmul, step_convolve, step_pool, step_resize, step_attend;
+generator_step step_matmul, step_project, step_convolve, step_pool, step_resize, step_attend;
 
 /* steps_grad.c */
 generator_step step_gradient;

@@ -82,6 +82,16 @@ void step_scan(generator *g, wf_node *x) {
         emit(g, settled(wf_cumsum(summand(g, x), axis)), "cumsum(v%d, axis %d)", x->id, axis);
 }
 
+/* Rows that a GPU may scan without a kernel for it, less one of their totals. */
+void step_short_scan(generator *g, wf_node *x) {
+    if (!x->shape.rank) return;
+    wf_node *rows = wf_slice(of_kind(g, x, WF_KINDS_NUMBER), -1, 0, random_between(g->random, 2, 16), 1);
+    wf_node *sums = settled(wf_cumsum(summand(g, rows), -1));
+    int64_t place = random_between(g->random, 0, wf_node_dim(rows, -1) - 1);
+    emit(g, settled(wf_sub(sums, wf_slice(sums, -1, place, place + 1, 1))),
+         "cumsum(the start of v%d), less total %d", x->id, (int)place);
+}
+
 void step_sort(generator *g, wf_node *x) {
     if (!x->shape.rank) return;
     int32_t axis = random_axis(g, x);

@@ -29,6 +29,21 @@ void step_matmul(generator *g, wf_node *x) {
          "(v%d @ v%d%s)%s", x->id, weights->id, transposed ? ".T" : "", spelt ? ".T" : "");
 }
 
+/* As a projection's keys go into a cache, while all of it is a result too. */
+void step_project(generator *g, wf_node *x) {
+    int32_t before = g->count;
+    step_matmul(g, x);
+    if (g->count == before) return;
+    wf_node *all = g->pool[g->count - 1].node;
+    if (!all->shape.rank) return;
+    int64_t width = random_length(g, wf_node_dim(all, -1)),
+            first = random_between(g->random, 0, wf_node_dim(all, -1) - width);
+    wf_node *columns =
+        noted(g, wf_slice(all, -1, first, first + width, 1), "v%d from column %" PRId64, all->id, first);
+    generator_step *const readers[] = {step_write_into, step_write_into, step_elementwise, step_cast};
+    PICK(g->random, readers)(g, columns);
+}
+
 /* How windows lie on each axis after the channels. */
 typedef struct windows {
     int32_t spatial;
