@@ -107,6 +107,15 @@ CPU_TEST(tails_of_conversions) {
     trial_check(t, device);
 }
 
+CPU_TEST(bf16_results_are_rounded_as_stored) {
+    trial *t = trial_new_large(0);
+    wf_node *x = trial_input(t, WF_BF16, WHOLE(-200, 200), DIMS(1100));
+    trial_set(t, x, 600, 0x1p-130); /* a denormal, in one strip alone */
+    trial_set(t, x, 7, NAN);
+    trial_output(t, wf_fmod(x, WEAK(1.2345)), EXACT, "remainders");
+    trial_check(t, device);
+}
+
 CPU_TEST(extremes_with_either_nan) {
     trial *t = trial_new_large(0);
     for (wf_dtype dtype = WF_F16; dtype <= WF_F64; dtype++) {

@@ -353,7 +353,21 @@ static bool is_widened_already(const wf_emitter *emitter, wf_value value) {
            widens(emitter, cast->operands[0]) && (load->state == WF_PLANNED || load->entry);
 }
 
+/* Whether it stores, side by side, the bf16 results of a math function, whose array is yet to be rounded. */
+static bool rounds_results(const wf_emitter *emitter, wf_value store) {
+    wf_value stored = instruction_of(emitter, store)->operands[0];
+    return instruction_of(emitter, store)->dtype == WF_BF16 &&
+           wf_cpu_calls_library(instruction_of(emitter, stored)) && emitter->values[stored].varies &&
+           emitter->lanes >= WF_LINE_BYTES && is_contiguous(emitter, store, &(wf_run){0});
+}
+
 static void print_store(wf_emitter *emitter, wf_value store) {
+    if (rounds_results(emitter, store)) {
+        wf_line(emitter->routine, "each_round_bf16(%s, %s, %s);", in_memory(emitter, store),
+                array_of(emitter, instruction_of(emitter, store)->operands[0], WF_BY_LANE, true),
+                emitter->lane_count);
+        return;
+    }
     const char *values = array_of(emitter, instruction_of(emitter, store)->operands[0], WF_BY_LANE,
                                   instruction_of(emitter, store)->dtype == WF_F16);
     const char *memory = in_memory(emitter, store),
@@ -376,6 +390,7 @@ bool wf_cpu_is_batch(const wf_emitter *emitter, wf_value value) {
     if (instruction->kind == WF_IR_LOAD)
         return is_read_in_place(emitter, value) || widens(emitter, value) || is_scattered(emitter, value) ||
                loads_stretch(emitter, value, &(wf_run){0}, &(stretch){0});
+    if (rounds_results(emitter, value)) return true;
     const wf_instruction *stored = instruction_of(emitter, instruction->operands[0]);
     return is_converted_in_batches(emitter, instruction->dtype) &&
            emitter->values[instruction->operands[0]].varies && stored->kind != WF_IR_LOAD &&

@@ -21,14 +21,15 @@ static int64_t strip_length(const wf_part *part) {
     return SHORT_STRIP;
 }
 
-/* A gather within each row would wait for its lines one after another, so each strip fetches as much of a
- * later row. */
+/* A gather instruction within each row would wait for its lines one after another, so each strip fetches as
+ * much of a later row. */
 static void prefetch_gathered_rows(wf_emitter *emitter, wf_index outer, wf_index inner) {
     wf_indices *pool = emitter->routine->pool;
     const wf_part *part = emitter->part;
     for (wf_value value = 0; value < part->code.count; value++) {
         const wf_instruction *load = &part->code.items[value];
-        if (load->kind != WF_IR_LOAD || !load->index->is.has_value || !wf_stride_along(load->index, outer))
+        if (load->kind != WF_IR_LOAD || wf_dtype_size(load->dtype) < 4 ||
+            !wf_stride_along(load->index, outer))
             continue;
         for (const wf_term *term = load->index->terms; term < load->index->terms + load->index->count;
              term++) {

@@ -19,9 +19,6 @@ enum {
     LONGEST_PREFETCHED_ROW = 1 << 15
 };
 
-/* So few instructions have one array at most, which leaves room in the cache for a long strip. */
-enum { BARE_FOLD = 4 };
-
 /* A value that one pass leaves for later ones, in an array that is as long as the row. */
 typedef struct kept_value {
     wf_value value;
@@ -330,12 +327,13 @@ static void print_rows_with_cross_totals(printer *printer) {
     wf_close(routine);
 }
 
-/* A row is held whole if it can be. Many prefetches at once stall, so they are worth cheap work done twice.
+/* A row is held whole if it can be, for later passes. Many prefetches at once stall, so they are worth cheap
+ * work done twice.
  */
 static int64_t most_lanes(const printer *printer, const wf_part *part) {
     if (!printer->along) return part->fold.chunks ? STRIP : STRIP / 2;
     if (printer->prefetches) return STRIP / 2;
-    return printer->run <= LONGEST_HELD_ROW || part->code.count <= BARE_FOLD ? LONGEST_HELD_ROW : STRIP;
+    return printer->run <= LONGEST_HELD_ROW && printer->passes.list.count > 1 ? printer->run : STRIP;
 }
 
 void wf_schedule_cpu_reduce(wf_codegen *codegen, wf_part *part) {

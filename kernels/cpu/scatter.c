@@ -25,6 +25,7 @@ static void print_along(wf_codegen *codegen, wf_part *part) {
     wf_bind_space(finder, &part->result, at, always);
     wf_emit(finder, found, WF_COUNT(found));
 
+    wf_line(routine, "#pragma GCC unroll 4");
     wf_open(routine, "for (int lane = 0; lane < %s; lane++)", finder->lane_count);
     at[WF_ALONG] = wf_index_scale_add(pool, trip, lanes, wf_index_variable(pool, "lane", lanes, 0));
     wf_bind_space(applier, &part->result, at, always);

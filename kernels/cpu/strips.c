@@ -19,13 +19,13 @@ bool wf_cpu_stalls_calls(const wf_part *part, int64_t lanes) {
 }
 
 /* A conversion, too, waits for the stores of a scalar tail. That is the lesser evil only if the runs keep
- * some access contiguous. */
+ * some access in vectors. */
 static bool stalls_conversions(const wf_part *part, wf_index variable, int64_t run) {
     bool converts = false;
     WF_EACH (access, part->code) {
         if (!wf_touches_memory(access)) continue;
-        if (imaxabs(wf_stride_along(access->index, variable)) == 1 &&
-            wf_run_length(access->index, variable) <= variable->is.high)
+        int64_t stride = imaxabs(wf_stride_along(access->index, variable));
+        if ((stride == 1 || stride == 2) && wf_run_length(access->index, variable) <= variable->is.high)
             return false;
         converts |= wf_is_half(access->dtype);
     }

@@ -221,6 +221,26 @@ LOAD_BY_ELEMENT(f16)
 LOAD_BY_ELEMENT(bf16)
 #endif
 
+/* Rounds as it narrows. The instruction for that flushes denormals, so an array that has any is done again.
+ */
+SHARED void each_round_bf16(bf16 *to, const f32 *x, int count) {
+    int at = 0;
+#if defined __AVX512BF16__ && defined __AVX512DQ__
+    u32 denormals = 0;
+    for (; at + 32 <= count; at += 32) {
+        u32 found;
+        __asm__("vcvtne2ps2bf16 %2, %3, %0; vfpclassps $32, %2, %%k1; vfpclassps $32, %3, %%k2; korw %%k1, "
+                "%%k2, %%k1; kmovw %%k1, %1"
+                : "=&v"(*(register_bytes *)&to[at]), "=r"(found)
+                : "v"(load_f32(&x[at])), "v"(load_f32(&x[at + 16]))
+                : "k1", "k2");
+        denormals |= found;
+    }
+    if (denormals) at = 0;
+#endif
+    EACH (i, count - at) to[at + i] = narrow_bf16(round_bf16(x[at + i]));
+}
+
 #define WIDEN_REGISTERS(B)                                                                                   \
     INLINE void widen_registers_##B(f32 *to, const B *from, int count) {                                     \
         for (int at = 0; at < count; at += WIDTH_OF(f32)) *(register_f32 *)&to[at] = load_##B(&from[at]);    \
