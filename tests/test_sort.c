@@ -1,4 +1,5 @@
 /* Sorts and selections, at lengths around each tile's edge and with each size of key. */
+#include "runtime/device.h"
 #include "tests/support/trial.h"
 
 typedef struct sort_case {
@@ -34,6 +35,12 @@ SCHEDULE_TEST(sort, long_rows) {
 KERNEL_TEST(sort, rows_that_go_by_digits) {
     static const sort_case cases[] = {{WF_F16, 2, 70001, 70001}, {WF_BOOL, 3, 17000, 17000}};
     check_orders(device, WF_COUNT(cases), cases);
+}
+
+/* These would need rows of millions, so the GPU claims that launches save time. */
+KERNEL_TEST(sort, wide_keys_that_go_by_digits) {
+    if (device->target.dialect == WF_DIALECT_CUDA) device->target.launch_ns = -1e6;
+    check_orders(device, 1, &(sort_case){WF_F64, 2, 4099, 4099});
 }
 
 SCHEDULE_TEST(sort, first_few_of_long_rows) {
