@@ -115,12 +115,18 @@ static void choose_tiles(product *product, const wf_target *target) {
     int64_t down = wf_div_up(product->m, MOST_ROWS);
     int64_t across = wf_div_up(product->n, limits[product->form].most_columns * line);
     bool left_is_free = wf_is_plain(part, product->left.value, product->left.across, product->left.along);
+    /* Each band of rows evaluates the right factor again, so then tiles are better narrow than low. */
+    bool tall = product->form == PANELS && left_is_free &&
+                !wf_is_plain(part, product->right.value, product->right.across, product->right.along);
+    if (tall) least_columns -= line;
     for (;;) {
-        int64_t rows = product->m / down, columns = product->n / across;
-        if (product->batch * down * across >= target->processors ||
+        int64_t rows = product->m / down, columns = product->n / across,
+                units = product->batch * down * across;
+        if (units >= target->processors ||
             wf_most(rows, FEW_COLUMNS) * columns < 2 * LEAST_TILE_PRODUCTS / product->k)
             break;
-        bool narrower = columns >= 2 * least_columns, lower = rows >= 2 * LEAST_ROWS;
+        bool narrower = columns >= 2 * least_columns, several = 4 * units >= target->processors;
+        bool lower = rows >= (tall && several ? 4 : 2) * LEAST_ROWS;
         if (!narrower && !lower) break;
         *(narrower && (left_is_free || !lower || columns >= rows) ? &across : &down) *= 2;
     }
