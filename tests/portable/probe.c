@@ -36,6 +36,9 @@ static void add_cases(wf_graph *graph, wf_node *state, wf_dtype dtype, double to
     add_output(graph, wf_matmul(wf_select(x, 0, 0), y), tolerance);
     add_output(graph, wf_matmul(wf_slice(x, 0, 0, 8, 1), y), tolerance);
     add_output(graph, wf_conv2d(image, filters, NULL, 2, 1), tolerance);
+    add_output(graph, wf_conv2d(image, wf_slice(filters, 0, 0, 3, 1), NULL, 1, 1), tolerance);
+    wf_node *small = wf_reshape(filters, 3, (int64_t[]){20, 3, 3});
+    add_output(graph, wf_matmul(small, wf_transpose(small, 1, 2)), tolerance);
     add_output(graph, wf_attention(image, image, image, NULL, NULL, NULL, 0, true), tolerance);
 }
 
