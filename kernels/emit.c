@@ -7,6 +7,7 @@
 
 #include "base/integer.h"
 #include "kernels/cpu/batch.h"
+#include "kernels/cpu/digits.h"
 #include "kernels/footprint.h"
 #include "kernels/memory.h"
 #include "kernels/statement.h"
@@ -92,7 +93,7 @@ const char *wf_element_of(const wf_emitter *emitter, wf_value value) {
 }
 
 const char *wf_code(const wf_emitter *emitter, wf_index index) {
-    return wf_spell_index(arena_of(emitter), index, emitter->names);
+    return wf_spell_index(arena_of(emitter), wf_cpu_with_digits(emitter, index), emitter->names);
 }
 
 const char *wf_loops(const wf_emitter *emitter, uint64_t varies) {

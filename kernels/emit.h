@@ -40,6 +40,7 @@ typedef struct wf_emitter {
     wf_index lane, step;
     const char *lane_count; /* C: how many of the lanes to run, if it may be fewer than all */
     WF_ARRAY(wf_binding) bindings;
+    WF_ARRAY(wf_binding) digits; /* C: variables that stand for arrays; see kernels/cpu/digits.h */
     wf_ragged_loads ragged;
     wf_emitted *values;
     const char **names; /* by value: an expression, valid inside loops over what it varies by */

@@ -118,8 +118,9 @@ class Sweep:
         """
 
         def batch(call: Callable, count: int) -> float:
-            if count > 1:
-                call()  # the turn before has emptied the caches
+            # The turn before has emptied the caches, and a CPU's last level takes a few calls to fill.
+            for _ in range(min(count - 1, 4)):
+                call()
             self.synchronize()
             start = clock()
             for _ in range(count):

@@ -237,13 +237,16 @@ static const char *print_scattered(wf_emitter *emitter, wf_value load) {
     const wf_instruction *instruction = instruction_of(emitter, load);
     const wf_emitted *access = &emitter->values[load];
     bool wide = wf_most(access->index->is.high, -access->index->is.low) > INT32_MAX;
-    const char *offset = keep(emitter, wide ? "i64" : "i32", wf_code(emitter, access->index), WF_BY_LANE);
+    const char *offset = wf_declare(emitter, wide ? "i64" : "i32", "v", WF_BY_LANE);
+    const char *wanted = wf_index_is(access->guard, 1) ? NULL : wf_declare(emitter, "i32", "v", WF_BY_LANE);
+    wf_open_scope(routine,
+                  wf_loops(emitter, WF_BY_LANE)); /* one loop, in which the two share their divisions */
+    wf_line(routine, "%s = %s;", offset, wf_code(emitter, access->index));
+    if (wanted) wf_line(routine, "%s = %s;", wanted, wf_cpu_spell_condition(emitter, access->guard));
+    wf_close(routine);
     const char *element =
         wf_phrase(routine, "%s[%s]", wf_pointer(routine, instruction->buffer, false), offset);
-    if (!wf_index_is(access->guard, 1))
-        element = wf_phrase(routine, "%s ? %s : 0",
-                            keep(emitter, "i32", wf_cpu_spell_condition(emitter, access->guard), WF_BY_LANE),
-                            element);
+    if (wanted) element = wf_phrase(routine, "%s ? %s : 0", wanted, element);
     return keep(emitter, wf_memory_type(instruction->dtype), element, WF_BY_LANE);
 }
 

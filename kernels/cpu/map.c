@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "kernels/cpu/batch.h"
+#include "kernels/cpu/digits.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/footprint.h"
 #include "kernels/ordering.h"
@@ -59,6 +60,7 @@ static void print_strips(wf_codegen *codegen, wf_part *part) {
     wf_emitter *emitter = wf_emitter_new(routine, lanes, 1);
     wf_cpu_bind(emitter, outer, wf_index_div(pool, unit, strips));
     wf_cpu_bind(emitter, inner, wf_cpu_strip(emitter, wf_index_mod(pool, unit, strips), run));
+    wf_cpu_print_digits(emitter, WF_MARK_POINT);
     if (part->points >= UNCACHED_POINTS) prefetch_gathered_rows(emitter, outer, inner);
     wf_emit_stores(emitter, part->stores.items, part->stores.count, wf_index_constant(pool, 1));
     wf_close(routine);

@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "kernels/cpu/batch.h"
+#include "kernels/cpu/digits.h"
 #include "kernels/cpu/strips.h"
 #include "kernels/footprint.h"
 #include "kernels/passes.h"
@@ -287,6 +288,7 @@ static void print_rows(const printer *printer, wf_index number) {
     if (printer->along) wf_cpu_bind(emitter, emitter->part->row, number);
     if (!printer->along || printer->trips == 1)
         bind_strip(printer, printer->along ? wf_index_constant(pool, 0) : number);
+    if (!printer->along) wf_cpu_print_digits(emitter, WF_MARK_ROW);
     for (int32_t pass = 0; pass < printer->passes.list.count; pass++) print_pass(printer, pass);
     wf_emit_stores(emitter, printer->passes.row_stores.items, printer->passes.row_stores.count,
                    wf_index_constant(pool, 1));
