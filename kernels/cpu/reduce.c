@@ -264,6 +264,8 @@ static void print_pass(const printer *printer, int32_t number) {
     wf_emit_invariants(emitter, part->stores.items, part->stores.count, WF_MARK_COLUMN);
     if (loops) open_pass(printer, number);
     if (printer->prefetches) print_prefetches(printer, number);
+    /* A loop that only copies keeps more loads in flight than one that also updates each lane's total. */
+    WF_EACH (root, pass->roots) emitter->values[*root].used_by_lane |= !printer->along;
     if (!printer->along || pass->reductions.count != 1 ||
         !print_extreme_of_halves(emitter, &part->code.items[pass->reductions.items[0]], totals[0])) {
         wf_emit(emitter, pass->roots.items, pass->roots.count);
