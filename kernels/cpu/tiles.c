@@ -19,7 +19,7 @@ enum {
     ROWS_AHEAD = 4,
     UNCACHED_RESULTS = 1 << 18,
     WIDEST_WINDOW = 7,
-    TALLEST_BLOCK = 6,
+    TALLEST_BLOCK = 8,
     EMITTER_ELEMENTS = 4096, /* tiles take most of the stack */
 };
 
@@ -408,7 +408,7 @@ static void print_product(wf_routine *routine, const char *kind, int height, wf_
 }
 
 int wf_outer_height(int64_t rows) {
-    static const int heights[] = {1, 2, 4, TALLEST_BLOCK};
+    static const int heights[] = {1, 2, 4, 6};
     return block_height(rows, heights, WF_COUNT(heights));
 }
 

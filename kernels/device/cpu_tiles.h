@@ -155,8 +155,8 @@ INLINE void round_into_bf16(bf16 *restrict to, const f32 *restrict from, int cou
         for (; column + (VECTORS - 1) * WIDTH_OF(T) < columns; column += VECTORS * WIDTH_OF(T)) {            \
             if (VECTORS == 4 && (columns - column - 1) / WIDTH_OF(T) == VECTORS) break;                      \
             for (int row = 0; row < rows; row += HEIGHT) {                                                   \
-                register_##T sums[6][8];                                                                     \
-                const T *a_row[6];                                                                           \
+                register_##T sums[8][8];                                                                     \
+                const T *a_row[8];                                                                           \
                 UNROLLED (i, HEIGHT) {                                                                       \
                     a_row[i] = &a[least(row + i, rows - 1) * a_pitch];                                       \
                     UNROLLED (j, VECTORS) sums[i][j] = (register_##T){0};                                    \
@@ -190,13 +190,16 @@ INLINE void round_into_bf16(bf16 *restrict to, const f32 *restrict from, int cou
     OUTER_PRODUCT(T, B, 4, REGISTERS / 8)                                                                    \
     OUTER_PRODUCT(T, B, 6, REGISTERS / 8)
 
+/* The tallest blocks grow in narrow slivers, to keep enough sums under way. */
+#define WHEN_NARROW(HEIGHT) (HEIGHT == 6 ? 8 : HEIGHT)
+
 #define PRODUCT_ARGUMENTS c, c_pitch, a, a_pitch, a_step, b, b_pitch, rows, columns, depth, adds
 #define OUTER_PRODUCT(T, B, HEIGHT, VECTORS)                                                                 \
     SHARED void outer_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                             \
         int column = outer_slivers_##B(0, HEIGHT, VECTORS, 0, PRODUCT_ARGUMENTS);                            \
         if (VECTORS == 4) column = outer_slivers_##B(0, HEIGHT, 3, column, PRODUCT_ARGUMENTS);               \
-        if (VECTORS > 2) column = outer_slivers_##B(0, HEIGHT, 2, column, PRODUCT_ARGUMENTS);                \
-        outer_slivers_##B(0, HEIGHT, 1, column, PRODUCT_ARGUMENTS);                                          \
+        if (VECTORS > 2) column = outer_slivers_##B(0, WHEN_NARROW(HEIGHT), 2, column, PRODUCT_ARGUMENTS);   \
+        outer_slivers_##B(0, WHEN_NARROW(HEIGHT), 1, column, PRODUCT_ARGUMENTS);                             \
     }                                                                                                        \
     SHARED void ragged_outer_##B##_##HEIGHT(PRODUCT_PARAMETERS(T, B)) {                                      \
         const int whole = columns & -WIDTH_OF(T);                                                            \
