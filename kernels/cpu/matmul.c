@@ -151,12 +151,11 @@ static wf_tile fetch(wf_routine *routine, const factor *factor, wf_span rows, wf
                  : wf_fetch_tile(routine, factor->value, rows, columns, use);
 }
 
-/* A copy of a half type's whole rows is no more compact, and few rows of sums do not repay widening them. */
+/* Widening takes one instruction for f16, and two for bf16. */
 static wf_tile_use use_of_right(const product *product) {
     if (product->form != PANELS) return WF_TILE_RAGGED;
-    bool stays = wf_is_half(product->part->anchor->dtype) && product->columns == product->n &&
-                 product->rows <= LEAST_ROWS;
-    return stays ? WF_TILE_STREAM : WF_TILE_PANEL;
+    int64_t few = product->part->anchor->dtype == WF_F16 ? 2 * LEAST_ROWS : LEAST_ROWS;
+    return product->rows <= few ? WF_TILE_BRIEF : WF_TILE_PANEL;
 }
 
 static void print_chunk(wf_routine *routine, const product *product, wf_tile sums, wf_span depth,

@@ -337,10 +337,11 @@ wf_tile wf_fetch_tile(wf_routine *routine, wf_value value, wf_span rows, wf_span
     if (wf_is_plain(part, value, rows.variable, columns.variable)) {
         tile = in_place(routine, value, rows, columns);
         bool straight = tile.column_stride == 1, narrow = wf_is_half(tile.dtype);
-        bool readable = use == WF_TILE_ELEMENTS ||
-                        (has_whole_lines(part, columns) && (use != WF_TILE_PANEL || is_compact(tile)));
+        bool readable =
+            use == WF_TILE_ELEMENTS || (has_whole_lines(part, columns) &&
+                                        ((use != WF_TILE_PANEL && use != WF_TILE_BRIEF) || is_compact(tile)));
         if (straight && use == WF_TILE_RAGGED) return tile.ragged = !readable, tile;
-        if (straight && readable && (!narrow || use == WF_TILE_STREAM)) return tile;
+        if (straight && readable && (!narrow || use == WF_TILE_STREAM || use == WF_TILE_BRIEF)) return tile;
         if (straight)
             tile = copy(routine, tile);
         else if (narrow || (use == WF_TILE_ELEMENTS && !is_compact(wf_transposed(tile))))

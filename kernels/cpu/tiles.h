@@ -55,6 +55,7 @@ typedef enum wf_tile_use {
     WF_TILE_STREAM,   /* the same, but read so seldom that half types are best left as they are */
     WF_TILE_RAGGED,   /* a stream that need not be padded, where a product allows that */
     WF_TILE_PANEL,    /* vectors that are read so often that they are worth a compact copy */
+    WF_TILE_BRIEF,    /* a panel that is read too seldom to repay widening it, if it is compact as it is */
 } wf_tile_use;
 
 /* Prints what brings the value's elements into a tile. That takes at most two tiles of stack. */
