@@ -113,6 +113,7 @@ static void merge_groups(wf_grouping *grouping, wf_group *into, wf_group *from) 
     take_fold(into, from->cross);
     into->assigns |= from->assigns;
     into->reduces |= from->reduces;
+    into->checks |= from->checks;
     if (from->anchor) {
         into->anchor = from->anchor;
         into->taps = from->taps;
@@ -200,6 +201,7 @@ static void inline_at(wf_grouping *grouping, const wf_node *node, const wf_use *
     wf_group *group = wf_group_find(use->group);
     wf_op_class op_class = wf_ops[node->op].op_class;
     group->buffers -= use->counted;
+    group->checks |= op_class == WF_CLASS_INDEXED;
     if (op_class != WF_CLASS_VIEW) group->call = node->call.serial;
     group->operations += op_class != WF_CLASS_VIEW || node->operand_count > 1;
 
@@ -256,6 +258,7 @@ static void start_update(wf_grouping *grouping, const wf_node *node, int32_t lev
     wf_use update = start_group(grouping, node->operands[node->op == WF_OP_SCATTER ? 2 : 0], level);
     update.group->call = node->call.serial;
     update.group->ceiling = level + 1;
+    update.group->checks = node->op == WF_OP_SCATTER;
     add_store(grouping, node, &update, reason);
     if (node->op == WF_OP_SCATTER && !node->as.scatter.distinct)
         pass_to_anchor_operands(grouping, node, update.group, 1);

@@ -44,6 +44,7 @@ typedef struct wf_group {
     const wf_fold *fold;
     const wf_fold *cross; /* a split reduction down the columns of the same rows */
     bool reduces;         /* a group may have taken a fold for a reduction that then went elsewhere */
+    bool checks;          /* it gathers or scatters, and so may report an index */
     const wf_node *anchor;
     wf_taps taps; /* where each point reads the anchor, if that is not just at its own element */
     WF_ARRAY(wf_store) stores;

@@ -81,6 +81,8 @@ static const char *obstacle_to_anchor(const wf_grouping *grouping, const wf_node
 
     if (!is_in_order(grouping, use) && !wf_find_taps(grouping, node).count)
         return "it is read through a view";
+    /* A lone point has no variable to carry a guard, so idle threads would report what they hold. */
+    if (group->points == 1 && group->checks) return "its one element may be used as an index";
     return group->anchor || group->fold ? "its reader already has a schedule of its own" : NULL;
 }
 

@@ -71,6 +71,16 @@ KERNEL_TEST(sort, the_highest_key_is_not_lost) {
     trial_check(t, device);
 }
 
+/* The other threads of its block hold padding, whose positions are out of range. */
+KERNEL_TEST(sort, a_single_result_reports_no_bad_index) {
+    trial *t = trial_new(0);
+    trial_output(t, wf_top_k(trial_input(t, WF_I64, ANY_VALUES, DIMS(7)), 1, 0, true), EXACT, "the largest");
+    wf_node *place = wf_arg_top_k(trial_input(t, WF_F64, BETWEEN(0, 1), DIMS(5)), 1, 0, false);
+    wf_node *marks = trial_input(t, WF_F32, WHOLE(1, 9), DIMS(5));
+    trial_assign(t, marks, wf_scatter(marks, place, GIVEN(WF_F32, 0), 0), EXACT);
+    trial_check(t, device);
+}
+
 KERNEL_TEST(sort, values_and_positions_share_a_kernel) {
     trial *t = trial_new(0);
     t->most_kernels = 1;
