@@ -231,13 +231,31 @@ static bool is_scattered(const wf_emitter *emitter, wf_value load) {
     return index->is.marks & WF_BY_LANE && !is_straight(emitter, index, &(wf_run){0});
 }
 
+static bool has_wide_offsets(const wf_emitted *access) {
+    return wf_most(access->index->is.high, -access->index->is.low) > INT32_MAX;
+}
+
+/* Whether it picks elements of a half type by values, which takes a gather of words. */
+static bool gathers_halves(const wf_emitter *emitter, wf_value load) {
+    const wf_emitted *access = &emitter->values[load];
+    return wf_is_half(instruction_of(emitter, load)->dtype) && access->index->is.has_value &&
+           is_scattered(emitter, load) && !has_wide_offsets(access);
+}
+
+static const char *spell_gather(wf_emitter *emitter, wf_value load) {
+    const wf_emitted *access = &emitter->values[load];
+    return wf_phrase(emitter->routine, "(u16)(%s ? gather_u16(%s, %s) : 0)",
+                     wf_cpu_spell_condition(emitter, access->guard),
+                     wf_pointer(emitter->routine, instruction_of(emitter, load)->buffer, false),
+                     wf_code(emitter, access->index));
+}
+
 /* Their offsets at least are found in vectors. */
 static const char *print_scattered(wf_emitter *emitter, wf_value load) {
     wf_routine *routine = emitter->routine;
     const wf_instruction *instruction = instruction_of(emitter, load);
     const wf_emitted *access = &emitter->values[load];
-    bool wide = wf_most(access->index->is.high, -access->index->is.low) > INT32_MAX;
-    const char *offset = wf_declare(emitter, wide ? "i64" : "i32", "v", WF_BY_LANE);
+    const char *offset = wf_declare(emitter, has_wide_offsets(access) ? "i64" : "i32", "v", WF_BY_LANE);
     const char *wanted = wf_index_is(access->guard, 1) ? NULL : wf_declare(emitter, "i32", "v", WF_BY_LANE);
     wf_open_scope(routine,
                   wf_loops(emitter, WF_BY_LANE)); /* one loop, in which the two share their divisions */
@@ -256,15 +274,24 @@ static const char *print_elements(wf_emitter *emitter, wf_value load) {
     wf_dtype dtype = instruction_of(emitter, load)->dtype;
     wf_run run;
     stretch lanes;
+    if (gathers_halves(emitter, load)) return keep(emitter, "u16", spell_gather(emitter, load), WF_BY_LANE);
     if (is_scattered(emitter, load)) return print_scattered(emitter, load);
     if (!loads_stretch(emitter, load, &run, &lanes))
         return keep(emitter, wf_memory_type(dtype), wf_spell_load(emitter, load), WF_BY_LANE);
     return wf_phrase(routine, "%s[lane]", print_stretch(emitter, load, NULL, &run, lanes));
 }
 
-static void print_widening(wf_emitter *emitter, wf_value load, const char *to, const char *from) {
-    wf_line(emitter->routine, "widen_registers_%s(%s, %s, %s);",
-            wf_dtype_name(instruction_of(emitter, load)->dtype), to, from, emitter->lane_count);
+/* Likewise, of a half type into f32. */
+static void print_widened_stretch(wf_emitter *emitter, wf_value load, const char *to, const wf_run *run,
+                                  stretch lanes) {
+    const char *type = wf_dtype_name(instruction_of(emitter, load)->dtype);
+    if (run->stride == 2)
+        wf_line(emitter->routine, "widen_alternate_%s(%s, %s, &%s, %s, %s, %s);", type, to,
+                emitter->lane_count, wf_spell_element(emitter, load, run->base), lanes.first, lanes.end,
+                wf_code(emitter, lanes.wanted));
+    else
+        wf_line(emitter->routine, "widen_registers_%s(%s, %s, %s);", type, to,
+                print_stretch(emitter, load, NULL, run, lanes), emitter->lane_count);
 }
 
 bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const char *to) {
@@ -286,8 +313,10 @@ bool wf_cpu_load_into(wf_emitter *emitter, wf_value value, wf_dtype dtype, const
                 wf_code(emitter, lanes.wanted));
         return true;
     }
-    const char *array = print_stretch(emitter, value, load->dtype == dtype ? to : NULL, &run, lanes);
-    if (load->dtype != dtype) print_widening(emitter, value, to, array);
+    if (load->dtype == dtype)
+        print_stretch(emitter, value, to, &run, lanes);
+    else
+        print_widened_stretch(emitter, value, to, &run, lanes);
     return true;
 }
 
@@ -330,12 +359,15 @@ static void print_load(wf_emitter *emitter, wf_value load) {
     if (wf_is_half(instruction_of(emitter, load)->dtype) && !emitter->values[load].bits_used &&
         loads_stretch(emitter, load, &run, &lanes)) {
         const char *wide = declare_lines(emitter, WF_F32);
-        print_widening(emitter, load, wide, print_stretch(emitter, load, NULL, &run, lanes));
+        print_widened_stretch(emitter, load, wide, &run, lanes);
         supply_array(emitter, load, wf_phrase(routine, "%s[lane]", wide));
         return;
     }
     if (!widens(emitter, load)) {
-        wf_supply_element(emitter, load, print_elements(emitter, load), WF_BY_LANE);
+        /* A map gathers from nothing that it writes, so that can wait for the loop of its only user. */
+        bool waits = gathers_halves(emitter, load) && emitter->part->kind == WF_PART_MAP &&
+                     emitter->values[load].users == 1;
+        wf_supply_element(emitter, load, (waits ? spell_gather : print_elements)(emitter, load), WF_BY_LANE);
         return;
     }
     const char *elements = in_memory(emitter, load);

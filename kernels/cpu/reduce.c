@@ -98,16 +98,36 @@ static void print_accumulation(wf_emitter *emitter, const wf_instruction *reduct
             wf_spell_combine(routine->pool->arena, op, total_dtype(routine->part, reduction), total, value));
 }
 
-/* Only extremes are taken in a half type, and they need no widening. False, with nothing printed, unless the
- * operand lies in memory. */
-static bool print_extreme_of_halves(wf_emitter *emitter, const wf_instruction *reduction, const char *total) {
+/* A pointer to the lanes of a half type in memory, if the value is those or their widening; else NULL. */
+static const char *halves_in_memory(wf_emitter *emitter, wf_value value, wf_dtype *dtype) {
+    const wf_instruction *code = emitter->part->code.items;
+    if (code[value].kind == WF_IR_COMPUTE && code[value].op == WF_OP_CAST && code[value].dtype == WF_F32)
+        value = code[value].operands[0];
+    *dtype = code[value].dtype;
+    return wf_is_half(*dtype) ? wf_cpu_lanes_in_memory(emitter, value) : NULL;
+}
+
+/* Extremes of a half type need no widening, and sums of its elements or their products widen as they go.
+ * False, with nothing printed, unless the operands lie in memory. */
+static bool print_fold_of_halves(wf_emitter *emitter, const wf_instruction *reduction, const char *total) {
     wf_routine *routine = emitter->routine;
-    const char *halves =
-        wf_is_half(reduction->dtype) ? wf_cpu_lanes_in_memory(emitter, reduction->operands[0]) : NULL;
-    if (!halves) return false;
-    const char *op = wf_ops[reduction->op].name;
-    wf_line(routine, "%s = %s_f32(%s, fold_%s_%s(%s, %s));", total, op, total, op,
-            wf_dtype_name(reduction->dtype), halves, emitter->lane_count);
+    const wf_instruction *term = &emitter->part->code.items[reduction->operands[0]];
+    bool sums = reduction->op == WF_OP_ADD && reduction->dtype == WF_F32;
+    bool multiplies = sums && term->kind == WF_IR_COMPUTE && term->op == WF_OP_MUL;
+    if (!sums && !wf_is_half(reduction->dtype)) return false; /* only extremes are taken in a half type */
+    wf_dtype dtype, other;
+    const char *x = halves_in_memory(emitter, (multiplies ? term : reduction)->operands[0], &dtype);
+    if (!x) return false;
+    const char *type = wf_dtype_name(dtype), *op = wf_ops[reduction->op].name, *count = emitter->lane_count;
+    if (multiplies) {
+        const char *y = halves_in_memory(emitter, term->operands[1], &other);
+        if (!y || other != dtype) return false;
+        wf_line(routine, "%s += dot_%s(%s, %s, %s);", total, type, x, y, count);
+    } else if (sums) {
+        wf_line(routine, "%s += sum_%s(%s, %s);", total, type, x, count);
+    } else {
+        wf_line(routine, "%s = %s_f32(%s, fold_%s_%s(%s, %s));", total, op, total, op, type, x, count);
+    }
     return true;
 }
 
@@ -267,7 +287,7 @@ static void print_pass(const printer *printer, int32_t number) {
     /* A loop that only copies keeps more loads in flight than one that also updates each lane's total. */
     WF_EACH (root, pass->roots) emitter->values[*root].used_by_lane |= !printer->along;
     if (!printer->along || pass->reductions.count != 1 ||
-        !print_extreme_of_halves(emitter, &part->code.items[pass->reductions.items[0]], totals[0])) {
+        !print_fold_of_halves(emitter, &part->code.items[pass->reductions.items[0]], totals[0])) {
         wf_emit(emitter, pass->roots.items, pass->roots.count);
         for (int32_t i = 0; i < pass->reductions.count; i++)
             print_accumulation(emitter, &part->code.items[pass->reductions.items[i]], totals[i],

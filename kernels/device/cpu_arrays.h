@@ -112,6 +112,18 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
 #define LOAD_STRETCH(to, count, from, stride, first, end, wanted)                                            \
     load_stretch((u8 *)(to), count, (const u8 *)(from), stride, first, end, wanted, sizeof *(to))
 
+/* from[at]. Gather instructions take nothing narrower than a word, so this takes the aligned word that holds
+ * the element. The rest of that is on the same page. */
+INLINE u32 gather_u16(const u16 *from, i32 at) {
+#ifdef __AVX2__
+    typedef u32 word __attribute__((may_alias));
+    const i32 skew = (u64)from >> 1 & 1, place = (i32)((u32)at + skew);
+    return ((const word *)((u64)from & ~3ull))[place >> 1] >> (place << 4 & 16);
+#else
+    return from[at];
+#endif
+}
+
 /* Transposes a tile of 2^bits rows and `count` elements, a power of two too, between two arrays. It gives the
  * one that has the result. Interleaving an array's halves rotates the bits of each position by one. */
 #define TRANSPOSE_OF(T)                                                                                      \
@@ -248,6 +260,28 @@ SHARED void each_round_bf16(bf16 *to, const f32 *x, int count) {
 WIDEN_REGISTERS(f16)
 WIDEN_REGISTERS(bf16)
 
+/* Widens the low half of each word. */
+INLINE register_f32 widen_low_bf16(register_u32 words) { return (register_f32)(words << 16); }
+INLINE register_f32 widen_low_f16(register_u32 words) {
+    typedef f16 halves __attribute__((vector_size(REGISTER_BYTES / 2)));
+    const halves low = __builtin_convertvector(words, halves);
+    return load_f16((const f16 *)&low);
+}
+
+/* As LOAD_STRETCH with a stride of 2, and widened. Each element is already in the word that it widens into.
+ */
+#define WIDEN_ALTERNATE(B)                                                                                   \
+    INLINE void widen_alternate_##B(f32 *to, int count, const B *from, i64 first, i64 end, bool wanted) {    \
+        first = least(first, count) * 4, end = most(end, 0) * 4 - 2;                                         \
+        for (int at = 0; at < count * 4; at += REGISTER_BYTES) {                                             \
+            register_u32 words = {0};                                                                        \
+            if (wanted) words = load_bytes((const u8 *)from + at, first - at, end - at, 2);                  \
+            *(register_f32 *)&to[at / 4] = widen_low_##B(words);                                             \
+        }                                                                                                    \
+    }
+WIDEN_ALTERNATE(f16)
+WIDEN_ALTERNATE(bf16)
+
 /* Running totals of f32, kept in f64. Four at a time are totalled apart, so that each four, and not each one,
  * waits for the total before it. */
 #ifdef __clang__
@@ -276,12 +310,9 @@ SCAN_BY(mul, *, 1)
 /* Folds of floats. Partial results are spelt out, since a compiler may not reorder a sum to make them. */
 
 #define FOLD_BY(T, name, OPERATOR, identity)                                                                 \
-    INLINE T inline_fold_##name##_##T(const T *x, int count) {                                               \
-        register_##T partial[4];                                                                             \
-        UNROLLED (i, 4) partial[i] = identity + (register_##T){0};                                           \
+    /* Folds four registers of partial results, and the elements that were too few to fill them again. */    \
+    INLINE T finish_fold_##name##_##T(const register_##T *partial, const T *x, int count) {                  \
         int at = 0;                                                                                          \
-        for (; at + 4 * WIDTH_OF(T) <= count; at += 4 * WIDTH_OF(T))                                         \
-            UNROLLED (i, 4) partial[i] = partial[i] OPERATOR load_##T(&x[at + i * WIDTH_OF(T)]);             \
         register_##T whole = (partial[0] OPERATOR partial[1])OPERATOR(partial[2] OPERATOR partial[3]);       \
         for (; at + WIDTH_OF(T) <= count; at += WIDTH_OF(T)) whole = whole OPERATOR load_##T(&x[at]);        \
         four_##T fours[(WIDTH_OF(T) + 3) / 4] = {identity + (four_##T){0}};                                  \
@@ -291,6 +322,14 @@ SCAN_BY(mul, *, 1)
         T tail = identity;                                                                                   \
         for (; at < count; at++) tail = tail OPERATOR x[at];                                                 \
         return (fours[0][0] OPERATOR fours[0][2])OPERATOR(fours[0][1] OPERATOR fours[0][3]) OPERATOR tail;   \
+    }                                                                                                        \
+    INLINE T inline_fold_##name##_##T(const T *x, int count) {                                               \
+        register_##T partial[4];                                                                             \
+        UNROLLED (i, 4) partial[i] = identity + (register_##T){0};                                           \
+        int at = 0;                                                                                          \
+        for (; at + 4 * WIDTH_OF(T) <= count; at += 4 * WIDTH_OF(T))                                         \
+            UNROLLED (i, 4) partial[i] = partial[i] OPERATOR load_##T(&x[at + i * WIDTH_OF(T)]);             \
+        return finish_fold_##name##_##T(partial, &x[at], count - at);                                        \
     }                                                                                                        \
     SHARED T long_fold_##name##_##T(const T *x, int count) { return inline_fold_##name##_##T(x, count); }    \
     /* A short row stays in registers. */                                                                    \
@@ -302,6 +341,31 @@ FOLD_BY(f32, add, +, 0)
 FOLD_BY(f64, add, +, 0)
 FOLD_BY(f32, mul, *, 1)
 FOLD_BY(f64, mul, *, 1)
+
+/* What fold_add_f32 gives for the widened elements of x, or for their products with those of y. */
+#define SUMS_OF(B)                                                                                           \
+    INLINE f32 sum_terms_##B(const B *x, const B *y, int count, const bool PRODUCTS) {                       \
+        enum { WIDTH = WIDTH_OF(f32) };                                                                      \
+        register_f32 partial[4] = {0};                                                                       \
+        for (; count >= 4 * WIDTH; count -= 4 * WIDTH)                                                       \
+            UNROLLED (i, 4) {                                                                                \
+                register_f32 terms = load_##B(x);                                                            \
+                if (PRODUCTS) terms *= load_##B(y);                                                          \
+                partial[i] += terms;                                                                         \
+                x += WIDTH, y += WIDTH;                                                                      \
+            }                                                                                                \
+        LINE_ALIGNED f32 rest[4 * WIDTH], factors[4 * WIDTH];                                                \
+        each_widen_##B(rest, x, count);                                                                      \
+        if (PRODUCTS) {                                                                                      \
+            each_widen_##B(factors, y, count);                                                               \
+            EACH (i, count) rest[i] *= factors[i];                                                           \
+        }                                                                                                    \
+        return finish_fold_add_f32(partial, rest, count);                                                    \
+    }                                                                                                        \
+    INLINE f32 sum_##B(const B *x, int count) { return sum_terms_##B(x, x, count, 0); }                      \
+    INLINE f32 dot_##B(const B *x, const B *y, int count) { return sum_terms_##B(x, y, count, 1); }
+SUMS_OF(f16)
+SUMS_OF(bf16)
 
 /* Extremes are found among integer keys. That vectorises, and orders -0 below +0. Flipping all but the sign
  * of a negative float orders it as an integer, with NaNs beyond either infinity; counting from above the
