@@ -69,6 +69,47 @@ CPU_TEST(every_other_half) {
     trial_check(t, device);
 }
 
+CPU_TEST(every_other_half_with_padding) {
+    trial *t = trial_new_large(0);
+    for (wf_dtype dtype = WF_F16; dtype <= WF_BF16; dtype++)
+        for (int64_t width = 17; width < 100; width = 2 * width + 2) {
+            wf_node *image = trial_input(t, dtype, WHOLE(-99, 99), DIMS(1, 2, 5, width));
+            trial_output(t,
+                         wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1}, NULL),
+                         EXACT, "pooled");
+        }
+    trial_check(t, device);
+}
+
+CPU_TEST(halves_summed_from_memory) {
+    trial *t = trial_new_large(0);
+    for (wf_dtype dtype = WF_F16; dtype <= WF_BF16; dtype++)
+        for (int64_t length = 21; length < 2000; length = 8 * length - 1) {
+            wf_node *x =
+                wf_cast(trial_input_in(t, PADDED_ROWS, dtype, WHOLE(-9, 9), DIMS(3, length)), WF_F32);
+            wf_node *y =
+                wf_cast(trial_input(t, length < 100 ? WF_F16 : dtype, WHOLE(-9, 9), DIMS(5, length)), WF_F32);
+            wf_node *z = wf_cast(trial_input(t, dtype, WHOLE(-9, 9), DIMS(length)), WF_F32);
+            trial_output(t, wf_sub(x, wf_sum(x, AXES(1), true)), EXACT, "sums");
+            trial_output(t, wf_sum(wf_mul(y, z), AXES(1), false), EXACT, "products");
+        }
+    trial_check(t, device);
+}
+
+/* A reversed table starts at its last element, which is at each place of a word in turn. */
+CPU_TEST(narrow_elements_gathered) {
+    static const wf_dtype dtypes[] = {WF_BOOL, WF_I8, WF_U8, WF_I16, WF_F16, WF_BF16};
+    trial *t = trial_new_large(0);
+    wf_node *positions = trial_input(t, WF_I32, WHOLE(-9, 8), DIMS(149));
+    for (int i = 0; i < WF_COUNT(dtypes); i++)
+        for (int64_t length = 9; length < 13; length++) {
+            wf_node *table = trial_input_in(t, REVERSED, dtypes[i], ANY_VALUES, DIMS(length));
+            wf_node *taken = wf_take(table, positions, 0);
+            trial_output(t, length % 3 ? taken : wf_cast(taken, WF_F32), EXACT, "gathered");
+        }
+    trial_check(t, device);
+}
+
 CPU_TEST(values_kept_between_passes) {
     trial *t = trial_new_large(0);
     wf_node *x = trial_input_in(t, COLUMN_MAJOR, WF_F16, WHOLE(-9, 9), DIMS(3, 5003));

@@ -235,18 +235,18 @@ static bool has_wide_offsets(const wf_emitted *access) {
     return wf_most(access->index->is.high, -access->index->is.low) > INT32_MAX;
 }
 
-/* Whether it picks elements of a half type by values, which takes a gather of words. */
-static bool gathers_halves(const wf_emitter *emitter, wf_value load) {
+/* Whether it picks narrow elements by values, which takes a gather of the words that hold them. */
+static bool gathers_from_words(const wf_emitter *emitter, wf_value load) {
     const wf_emitted *access = &emitter->values[load];
-    return wf_is_half(instruction_of(emitter, load)->dtype) && access->index->is.has_value &&
-           is_scattered(emitter, load) && !has_wide_offsets(access);
+    return access->index->is.has_value && is_scattered(emitter, load) && !has_wide_offsets(access);
 }
 
 static const char *spell_gather(wf_emitter *emitter, wf_value load) {
+    const wf_instruction *instruction = instruction_of(emitter, load);
     const wf_emitted *access = &emitter->values[load];
-    return wf_phrase(emitter->routine, "(u16)(%s ? gather_u16(%s, %s) : 0)",
+    return wf_phrase(emitter->routine, "(%s)(%s ? GATHER(%s, %s) : 0)", wf_memory_type(instruction->dtype),
                      wf_cpu_spell_condition(emitter, access->guard),
-                     wf_pointer(emitter->routine, instruction_of(emitter, load)->buffer, false),
+                     wf_pointer(emitter->routine, instruction->buffer, false),
                      wf_code(emitter, access->index));
 }
 
@@ -274,7 +274,8 @@ static const char *print_elements(wf_emitter *emitter, wf_value load) {
     wf_dtype dtype = instruction_of(emitter, load)->dtype;
     wf_run run;
     stretch lanes;
-    if (gathers_halves(emitter, load)) return keep(emitter, "u16", spell_gather(emitter, load), WF_BY_LANE);
+    if (gathers_from_words(emitter, load))
+        return keep(emitter, wf_memory_type(dtype), spell_gather(emitter, load), WF_BY_LANE);
     if (is_scattered(emitter, load)) return print_scattered(emitter, load);
     if (!loads_stretch(emitter, load, &run, &lanes))
         return keep(emitter, wf_memory_type(dtype), wf_spell_load(emitter, load), WF_BY_LANE);
@@ -365,7 +366,7 @@ static void print_load(wf_emitter *emitter, wf_value load) {
     }
     if (!widens(emitter, load)) {
         /* A map gathers from nothing that it writes, so that can wait for the loop of its only user. */
-        bool waits = gathers_halves(emitter, load) && emitter->part->kind == WF_PART_MAP &&
+        bool waits = gathers_from_words(emitter, load) && emitter->part->kind == WF_PART_MAP &&
                      emitter->values[load].users == 1;
         wf_supply_element(emitter, load, (waits ? spell_gather : print_elements)(emitter, load), WF_BY_LANE);
         return;

@@ -29,9 +29,7 @@ static void prefetch_gathered_rows(wf_emitter *emitter, wf_index outer, wf_index
     const wf_part *part = emitter->part;
     for (wf_value value = 0; value < part->code.count; value++) {
         const wf_instruction *load = &part->code.items[value];
-        if (load->kind != WF_IR_LOAD || (wf_dtype_size(load->dtype) < 4 && !wf_is_half(load->dtype)) ||
-            !wf_stride_along(load->index, outer))
-            continue;
+        if (load->kind != WF_IR_LOAD || !wf_stride_along(load->index, outer)) continue;
         for (const wf_term *term = load->index->terms; term < load->index->terms + load->index->count;
              term++) {
             const wf_atom *position = term->atom;

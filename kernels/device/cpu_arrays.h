@@ -112,17 +112,18 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
 #define LOAD_STRETCH(to, count, from, stride, first, end, wanted)                                            \
     load_stretch((u8 *)(to), count, (const u8 *)(from), stride, first, end, wanted, sizeof *(to))
 
-/* from[at]. Gather instructions take nothing narrower than a word, so this takes the aligned word that holds
- * the element. The rest of that is on the same page. */
-INLINE u32 gather_u16(const u16 *from, i32 at) {
+/* from[at], for elements of one or two bytes. Gather instructions take nothing narrower than a word, so this
+ * takes the aligned word that holds the element. The rest of that is on the same page. */
 #ifdef __AVX2__
+INLINE u32 gather_from_word(u64 address, i32 at, const int SIZE) {
     typedef u32 word __attribute__((may_alias));
-    const i32 skew = (u64)from >> 1 & 1, place = (i32)((u32)at + skew);
-    return ((const word *)((u64)from & ~3ull))[place >> 1] >> (place << 4 & 16);
-#else
-    return from[at];
-#endif
+    const u32 place = (u32)at + (u32)address % 4 / SIZE;
+    return ((const word *)(address & ~3ull))[(i32)place >> (3 - SIZE)] >> (place * 8 * SIZE & 31);
 }
+#define GATHER(from, at) gather_from_word((u64)(from), at, sizeof *(from))
+#else
+#define GATHER(from, at) (from)[at]
+#endif
 
 /* Transposes a tile of 2^bits rows and `count` elements, a power of two too, between two arrays. It gives the
  * one that has the result. Interleaving an array's halves rotates the bits of each position by one. */
