@@ -90,7 +90,7 @@ CPU_TEST(halves_summed_from_memory) {
             wf_node *y =
                 wf_cast(trial_input(t, length < 100 ? WF_F16 : dtype, WHOLE(-9, 9), DIMS(5, length)), WF_F32);
             wf_node *z = wf_cast(trial_input(t, dtype, WHOLE(-9, 9), DIMS(length)), WF_F32);
-            trial_output(t, wf_sub(x, wf_sum(x, AXES(1), true)), EXACT, "sums");
+            trial_output(t, wf_sum(x, AXES(1), true), EXACT, "sums");
             trial_output(t, wf_sum(wf_mul(y, z), AXES(1), false), EXACT, "products");
         }
     trial_check(t, device);

@@ -235,19 +235,16 @@ static bool has_wide_offsets(const wf_emitted *access) {
     return wf_most(access->index->is.high, -access->index->is.low) > INT32_MAX;
 }
 
-/* Whether it picks narrow elements by values, which takes a gather of the words that hold them. */
-static bool gathers_from_words(const wf_emitter *emitter, wf_value load) {
-    const wf_emitted *access = &emitter->values[load];
-    return access->index->is.has_value && is_scattered(emitter, load) && !has_wide_offsets(access);
-}
-
-static const char *spell_gather(wf_emitter *emitter, wf_value load) {
+/* The element at that offset, where `wanted` holds or is NULL. */
+static const char *spell_gather(wf_emitter *emitter, wf_value load, const char *offset, const char *wanted) {
+    wf_routine *routine = emitter->routine;
     const wf_instruction *instruction = instruction_of(emitter, load);
-    const wf_emitted *access = &emitter->values[load];
-    return wf_phrase(emitter->routine, "(%s)(%s ? GATHER(%s, %s) : 0)", wf_memory_type(instruction->dtype),
-                     wf_cpu_spell_condition(emitter, access->guard),
-                     wf_pointer(emitter->routine, instruction->buffer, false),
-                     wf_code(emitter, access->index));
+    bool in_words = wf_dtype_size(instruction->dtype) < 4 && !has_wide_offsets(&emitter->values[load]);
+    const char *element = wf_phrase(routine, in_words ? "GATHER(%s, %s)" : "%s[%s]",
+                                    wf_pointer(routine, instruction->buffer, false), offset);
+    if (wanted) element = wf_phrase(routine, "%s ? %s : 0", wanted, element);
+    return in_words ? wf_phrase(routine, "(%s)(%s)", wf_memory_type(instruction->dtype), element)
+                    : wf_phrase(routine, "(%s)", element);
 }
 
 /* Their offsets at least are found in vectors. */
@@ -262,10 +259,8 @@ static const char *print_scattered(wf_emitter *emitter, wf_value load) {
     wf_line(routine, "%s = %s;", offset, wf_code(emitter, access->index));
     if (wanted) wf_line(routine, "%s = %s;", wanted, wf_cpu_spell_condition(emitter, access->guard));
     wf_close(routine);
-    const char *element =
-        wf_phrase(routine, "%s[%s]", wf_pointer(routine, instruction->buffer, false), offset);
-    if (wanted) element = wf_phrase(routine, "%s ? %s : 0", wanted, element);
-    return keep(emitter, wf_memory_type(instruction->dtype), element, WF_BY_LANE);
+    return keep(emitter, wf_memory_type(instruction->dtype), spell_gather(emitter, load, offset, wanted),
+                WF_BY_LANE);
 }
 
 /* Gives the entry of an array of the load's elements. */
@@ -274,8 +269,6 @@ static const char *print_elements(wf_emitter *emitter, wf_value load) {
     wf_dtype dtype = instruction_of(emitter, load)->dtype;
     wf_run run;
     stretch lanes;
-    if (gathers_from_words(emitter, load))
-        return keep(emitter, wf_memory_type(dtype), spell_gather(emitter, load), WF_BY_LANE);
     if (is_scattered(emitter, load)) return print_scattered(emitter, load);
     if (!loads_stretch(emitter, load, &run, &lanes))
         return keep(emitter, wf_memory_type(dtype), wf_spell_load(emitter, load), WF_BY_LANE);
@@ -341,6 +334,13 @@ static bool is_read_in_place(const wf_emitter *emitter, wf_value load) {
            is_contiguous(emitter, load, &(wf_run){0});
 }
 
+/* A map gathers from nothing that it writes, so what it only copies can wait for the loop that stores it. */
+static bool gathers_as_it_stores(const wf_emitter *emitter, wf_value load) {
+    const wf_emitted *access = &emitter->values[load];
+    return emitter->part->kind == WF_PART_MAP && access->index->is.has_value && is_scattered(emitter, load) &&
+           access->bits_used && access->users == 1;
+}
+
 static void supply_array(wf_emitter *emitter, wf_value value, const char *entry) {
     wf_supply(emitter, value, entry, WF_BY_LANE);
     emitter->values[value].entry = entry;
@@ -364,11 +364,16 @@ static void print_load(wf_emitter *emitter, wf_value load) {
         supply_array(emitter, load, wf_phrase(routine, "%s[lane]", wide));
         return;
     }
+    if (gathers_as_it_stores(emitter, load)) {
+        const wf_emitted *access = &emitter->values[load];
+        wf_supply_element(emitter, load,
+                          spell_gather(emitter, load, wf_code(emitter, access->index),
+                                       wf_cpu_spell_condition(emitter, access->guard)),
+                          WF_BY_LANE);
+        return;
+    }
     if (!widens(emitter, load)) {
-        /* A map gathers from nothing that it writes, so that can wait for the loop of its only user. */
-        bool waits = gathers_from_words(emitter, load) && emitter->part->kind == WF_PART_MAP &&
-                     emitter->values[load].users == 1;
-        wf_supply_element(emitter, load, (waits ? spell_gather : print_elements)(emitter, load), WF_BY_LANE);
+        wf_supply_element(emitter, load, print_elements(emitter, load), WF_BY_LANE);
         return;
     }
     const char *elements = in_memory(emitter, load);

@@ -109,10 +109,12 @@ static const char *halves_in_memory(wf_emitter *emitter, wf_value value, wf_dtyp
 
 /* Extremes of a half type need no widening, and sums of its elements or their products widen as they go.
  * False, with nothing printed, unless the operands lie in memory. */
-static bool print_fold_of_halves(wf_emitter *emitter, const wf_instruction *reduction, const char *total) {
+static bool print_fold_of_halves(const printer *printer, const wf_instruction *reduction, const char *total) {
+    wf_emitter *emitter = printer->emitter;
     wf_routine *routine = emitter->routine;
     const wf_instruction *term = &emitter->part->code.items[reduction->operands[0]];
-    bool sums = reduction->op == WF_OP_ADD && reduction->dtype == WF_F32;
+    bool held = printer->trips == 1 && printer->passes.list.count > 1; /* and so widened for later passes */
+    bool sums = reduction->op == WF_OP_ADD && reduction->dtype == WF_F32 && !held;
     bool multiplies = sums && term->kind == WF_IR_COMPUTE && term->op == WF_OP_MUL;
     if (!sums && !wf_is_half(reduction->dtype)) return false; /* only extremes are taken in a half type */
     wf_dtype dtype, other;
@@ -287,7 +289,7 @@ static void print_pass(const printer *printer, int32_t number) {
     /* A loop that only copies keeps more loads in flight than one that also updates each lane's total. */
     WF_EACH (root, pass->roots) emitter->values[*root].used_by_lane |= !printer->along;
     if (!printer->along || pass->reductions.count != 1 ||
-        !print_fold_of_halves(emitter, &part->code.items[pass->reductions.items[0]], totals[0])) {
+        !print_fold_of_halves(printer, &part->code.items[pass->reductions.items[0]], totals[0])) {
         wf_emit(emitter, pass->roots.items, pass->roots.count);
         for (int32_t i = 0; i < pass->reductions.count; i++)
             print_accumulation(emitter, &part->code.items[pass->reductions.items[i]], totals[i],

@@ -114,7 +114,7 @@ INLINE void load_stretch(u8 *to, int count, const u8 *from, const i64 STRIDE, i6
 
 /* from[at], for elements of one or two bytes. Gather instructions take nothing narrower than a word, so this
  * takes the aligned word that holds the element. The rest of that is on the same page. */
-#ifdef __AVX2__
+#ifdef __AVX512F__ /* compilers avoid the gathers of many older processors */
 INLINE u32 gather_from_word(u64 address, i32 at, const int SIZE) {
     typedef u32 word __attribute__((may_alias));
     const u32 place = (u32)at + (u32)address % 4 / SIZE;
