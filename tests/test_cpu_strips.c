@@ -74,9 +74,9 @@ CPU_TEST(every_other_half_with_padding) {
     for (wf_dtype dtype = WF_F16; dtype <= WF_BF16; dtype++)
         for (int64_t width = 17; width < 100; width = 2 * width + 2) {
             wf_node *image = trial_input(t, dtype, WHOLE(-99, 99), DIMS(1, 2, 5, width));
-            trial_output(t,
-                         wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1}, NULL),
-                         EXACT, "pooled");
+            trial_output(
+                t, wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1, 1, 1}, NULL),
+                EXACT, "pooled");
         }
     trial_check(t, device);
 }
@@ -119,7 +119,8 @@ CPU_TEST(values_kept_between_passes) {
 
     wf_node *image = trial_input_in(t, PADDED_ROWS, WF_F64, WHOLE(-3, 3), DIMS(2, 5, 19, 19)),
             *gradient = NULL;
-    wf_node *pooled = wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1}, NULL);
+    wf_node *pooled =
+        wf_max_pool(image, 2, (int64_t[]){3, 3}, (int64_t[]){2, 2}, (int64_t[]){1, 1, 1, 1}, NULL);
     /* Any count of ties divides this. */
     cr_assert_eq(wf_grad(wf_sum(wf_mul(pooled, WEAK(2520)), AXES(0, 1, 2, 3), false), 1, &image, &gradient),
                  WF_OK);
