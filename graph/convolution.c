@@ -1,7 +1,7 @@
 /* Convolution and pooling. Both look at a padded tensor through sliding windows, which are a view.
  *
  * A convolution is the weights times those windows, so its result is channels first with no transpose. It and
- * its gradients are also offered whole, for a library to take. */
+ * its gradients are also offered whole, for a library or a correlation to take. */
 #include <inttypes.h>
 #include <math.h>
 #include <weft/layers.h>
